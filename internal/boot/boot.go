@@ -1,0 +1,120 @@
+// Package boot stands between the kernel and the Go runtime, which changes or
+// hides several things that an init must pass on untouched.
+//
+// On amd64 and arm64 it has two pieces of assembly:
+//
+//   - drainit_entry, chosen with the linker flag -E, runs before the runtime. It
+//     records the signal mask, the ignored signals and the closed standard
+//     descriptors, makes an early SIGTERM or SIGINT exit with 128+signal, and
+//     starts the runtime with a private environment, so that a GOGC or GODEBUG
+//     meant for the service does not reach it.
+//   - handler writes each signal's number to a pipe. os/signal merges queued
+//     signals, never delivers 27 or 34, and cannot tell who sent a signal.
+//
+// Without the linker flag only the handler is used. On other CPUs, or with the
+// build tag purego, os/signal feeds the same pipe.
+package boot
+
+import (
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/sigset"
+)
+
+// entryRecord is written by drainit_entry, and stays zero without it.
+type entryRecord struct {
+	envp    **byte
+	blocked sigset.Set
+	ignored sigset.Set
+	closed  uint64 // bit n: descriptor n
+}
+
+var entry entryRecord
+
+// State is what this process was given by its parent, and what a child must
+// be given in turn.
+type State struct {
+	Blocked, Ignored sigset.Set
+	Closed           [3]bool // standard descriptors that the runtime opened on /dev/null
+	OpenFiles        unix.Rlimit
+}
+
+// Inherited is valid from the start of main.
+var Inherited State
+
+func init() {
+	// The kernel hands a process's signals to its first thread if it can, so a
+	// loop that stays there needs one wake-up for a signal and not two. The
+	// parent-death signal also follows the thread that forked, not the process.
+	runtime.LockOSThread()
+
+	if entry.envp == nil {
+		recoverSignalState()
+	}
+	Inherited = State{Blocked: entry.blocked, Ignored: entry.ignored, OpenFiles: openFileLimit()}
+	for fd := range Inherited.Closed {
+		Inherited.Closed[fd] = entry.closed>>fd&1 != 0
+	}
+}
+
+// recoverSignalState reads what the runtime has left of the inherited state.
+func recoverSignalState() {
+	runtime.GOMAXPROCS(1)
+	entry.blocked = SetMask(0)
+	SetMask(entry.blocked)
+	for sig := syscall.Signal(1); sig <= sigset.Max; sig++ {
+		if SetAction(sig, nil).handler == Ignore.handler {
+			entry.ignored |= sigset.Of(sig)
+		}
+	}
+}
+
+// openFileLimit returns the limit from before package syscall raised it. That
+// package keeps the old value private, but puts it back ahead of an exec, and
+// an exec of "" always fails.
+func openFileLimit() unix.Rlimit {
+	_ = syscall.Exec("", nil, nil)
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit.Max, Max: limit.Max})
+	return limit
+}
+
+// Environ returns the environment block as it was inherited, with the
+// duplicate and empty entries that os.Environ drops.
+func Environ() []string {
+	if entry.envp == nil {
+		return os.Environ()
+	}
+	var block []string
+	for p := entry.envp; *p != nil; p = (**byte)(unsafe.Add(unsafe.Pointer(p), unsafe.Sizeof(p))) {
+		block = append(block, unix.BytePtrToString(*p))
+	}
+	return block
+}
+
+// ReserveThreads makes the runtime start n threads and leave them idle. It
+// aborts the process when it cannot start a thread, so it must never need a
+// new one after the service has had the chance to fill the task limit.
+func ReserveThreads(n int) {
+	var pinned, released sync.WaitGroup
+	release := make(chan struct{})
+	pinned.Add(n - 1) // the last thread is the one that the runtime starts to run the rest
+	for range n - 1 {
+		released.Go(func() {
+			runtime.LockOSThread()
+			pinned.Done()
+			<-release
+			runtime.UnlockOSThread()
+		})
+	}
+	pinned.Wait()
+	close(release)
+	released.Wait()
+}

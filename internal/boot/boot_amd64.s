@@ -1,0 +1,141 @@
+//go:build !purego
+
+#include "go_asm.h"
+#include "textflag.h"
+
+#define SYS_write 1
+#define SYS_rt_sigaction 13
+#define SYS_rt_sigprocmask 14
+#define SYS_fcntl 72
+#define SYS_exit_group 231
+#define SA_RESTORER 0x04000000
+
+// The ELF entry point. The stack holds argc, then argv, envp and the auxiliary
+// vector, each with a zero at its end.
+TEXT drainit_entry(SB),NOSPLIT|NOFRAME,$0
+	MOVQ	SP, R12
+	LEAQ	·entry(SB), R13
+
+	// Two struct sigaction: the early one at 0(SP), the inherited one at 32(SP).
+	SUBQ	$64, SP
+	LEAQ	exitEarly<>(SB), AX
+	MOVQ	AX, 0(SP)
+	MOVQ	$SA_RESTORER, 8(SP)	// required, though exitEarly never returns
+	MOVQ	$0, 16(SP)
+	MOVQ	$0, 24(SP)
+	MOVL	$8, R10
+	XORL	BX, BX
+signal:
+	LEAQ	1(BX), DI
+	XORL	SI, SI
+	CMPQ	DI, $2	// SIGINT
+	CMOVQEQ	SP, SI
+	CMPQ	DI, $15	// SIGTERM
+	CMOVQEQ	SP, SI
+	LEAQ	32(SP), DX
+	MOVQ	$0, (DX)
+	MOVL	$SYS_rt_sigaction, AX
+	SYSCALL
+	CMPQ	(DX), $1	// SIG_IGN
+	JNE	2(PC)
+	BTSQ	BX, entryRecord_ignored(R13)
+	INCQ	BX
+	CMPQ	BX, $64
+	JNE	signal
+
+	XORL	DI, DI
+	XORL	SI, SI
+	LEAQ	entryRecord_blocked(R13), DX
+	MOVL	$SYS_rt_sigprocmask, AX
+	SYSCALL
+
+	MOVL	$1, SI	// F_GETFD
+descriptor:
+	MOVL	$SYS_fcntl, AX
+	SYSCALL
+	TESTQ	AX, AX
+	JGE	2(PC)
+	BTSQ	DI, entryRecord_closed(R13)
+	INCQ	DI
+	CMPQ	DI, $3
+	JNE	descriptor
+
+	// R8 = envp, R9 = auxiliary vector, R10 = its size.
+	MOVQ	(R12), BX
+	LEAQ	16(R12)(BX*8), R8
+	MOVQ	R8, entryRecord_envp(R13)
+	MOVQ	R8, R9
+variable:
+	ADDQ	$8, R9
+	CMPQ	-8(R9), $0
+	JNE	variable
+	XORL	R10, R10
+auxiliary:
+	ADDQ	$16, R10
+	CMPQ	-16(R9)(R10*1), $0
+	JNE	auxiliary
+
+	// Build the same layout lower down, with runtimeEnv in place of envp.
+	MOVQ	R8, CX
+	SUBQ	R12, CX
+	LEAQ	(8*const_runtimeEnvCount+8)(CX)(R10*1), AX
+	SUBQ	AX, SP
+	ANDQ	$~15, SP
+	MOVQ	SP, DI
+	MOVQ	R12, SI
+	REP; MOVSB
+	LEAQ	·runtimeEnv(SB), SI
+	MOVL	$const_runtimeEnvCount, BX
+private:
+	MOVSQ
+	ADDQ	$8, SI	// the string's length
+	DECQ	BX
+	JNE	private
+	XORL	AX, AX
+	STOSQ
+	MOVQ	R9, SI
+	MOVQ	R10, CX
+	REP; MOVSB
+	JMP	_rt0_amd64_linux(SB)
+
+// Until Catch, a stop request finds nothing started. The runtime's handler
+// replaces this one, but passes on a signal that would end the process.
+TEXT exitEarly<>(SB),NOSPLIT|NOFRAME,$0
+	ADDL	$128, DI
+	MOVL	$SYS_exit_group, AX
+	SYSCALL
+
+// Called by the kernel with DI = signal, SI = siginfo, DX = context.
+TEXT handler<>(SB),NOSPLIT|NOFRAME,$0
+	CMPL	8(SI), $0	// si_code is positive when the kernel is the sender
+	JGT	kernel
+	MOVL	16(SI), AX	// si_pid
+	CMPQ	AX, ·selfPID(SB)
+	JNE	queue
+runtime:
+	MOVQ	·goHandler(SB), AX
+	JMP	AX
+kernel:
+	MOVL	$const_faults, AX
+	BTQ	DI, AX
+	JCS	runtime
+queue:
+	MOVL	DI, R8
+	MOVQ	·pipeFD(SB), DI
+	MOVL	$1, DX	// the first byte of siginfo is the signal's number
+	MOVL	$SYS_write, AX
+	SYSCALL
+	TESTQ	AX, AX
+	JGT	done
+	LEAQ	·overflow(SB), SI	// its first element is always zero
+	LOCK; INCL	(SI)(R8*4)
+	MOVL	$SYS_write, AX
+	SYSCALL
+done:
+	RET
+
+// func handlerAddress() uintptr
+TEXT ·handlerAddress(SB),NOSPLIT,$0-8
+	LEAQ	handler<>(SB), AX
+	MOVQ	AX, ret+0(FP)
+	RET

@@ -1,0 +1,36 @@
+//go:build !(amd64 || arm64) || purego
+
+package boot
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/drainit/drainit/internal/sigset"
+)
+
+// Catch writes the number of each of the given signals to the non-blocking
+// pipe fd when it arrives. os/signal does not name the sender, so URG and PIPE,
+// which this process also causes, are left out.
+func Catch(signals sigset.Set, fd int) {
+	arrived := make(chan os.Signal, 256)
+	signals &^= sigset.Of(syscall.SIGURG, syscall.SIGPIPE)
+	for sig := syscall.Signal(1); sig <= sigset.Max; sig++ {
+		if signals.Has(sig) {
+			signal.Notify(arrived, sig)
+		}
+	}
+	// The runtime leaves 34 to musl, and its default action is to kill.
+	SetAction(34, &Ignore)
+	SetMask(0)
+	go func() {
+		for received := range arrived {
+			sig, _ := received.(syscall.Signal)
+			if _, err := syscall.Write(fd, []byte{byte(sig)}); err != nil {
+				overflow[sig].Add(1)
+				_, _ = syscall.Write(fd, []byte{0})
+			}
+		}
+	}()
+}

@@ -1,0 +1,44 @@
+package logging
+
+// Event names what a line reports. The names are public: see docs/logs.md.
+type Event string
+
+// Start-up.
+const (
+	UnknownVariable Event = "unknown_variable"
+	ConfigWarning   Event = "config_warning"
+	WaitingFor      Event = "waiting_for"
+	DependencyReady Event = "dependency_ready"
+	StartFailed     Event = "start_failed"
+	ServiceStarted  Event = "service_started"
+)
+
+// Any phase.
+const (
+	HookStarted      Event = "hook_started"
+	HookFailed       Event = "hook_failed"
+	ReadinessChanged Event = "readiness_changed"
+	LivenessChanged  Event = "liveness_changed"
+	CheckChanged     Event = "check_changed"
+	SignalForwarded  Event = "signal_forwarded"
+	SignalDropped    Event = "signal_dropped"
+	SignalDenied     Event = "signal_denied"
+	OrphanReaped     Event = "orphan_reaped"
+	ProcessExited    Event = "process_exited"
+	DaemonFollowed   Event = "daemon_followed"
+	DaemonLeft       Event = "daemon_left"
+	OutOfMemory      Event = "oom_killed"
+	Fallback         Event = "fallback"
+	LinesDropped     Event = "log_dropped"
+)
+
+// A stop.
+const (
+	ShutdownRequested Event = "shutdown_requested"
+	WaitEnded         Event = "wait_ended"
+	StopSignalSent    Event = "stop_signal_sent"
+	StopSignalSpared  Event = "stop_signal_spared"
+	StillWaiting      Event = "still_waiting"
+	KillSent          Event = "kill_sent"
+	ShutdownComplete  Event = "shutdown_complete"
+)

@@ -1,0 +1,136 @@
+// Package poll is the event loop: descriptors, timers and the results of
+// blocking calls, all delivered on one thread. Waiting allocates nothing.
+package poll
+
+import (
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Never is later than every other time.
+const Never = time.Duration(math.MaxInt64)
+
+// Interest is the readiness that a watcher waits for.
+type Interest uint32
+
+// Errors and hang-ups are reported with either interest.
+const (
+	Readable Interest = unix.EPOLLIN
+	Writable Interest = unix.EPOLLOUT
+)
+
+type watcher struct {
+	ready func()
+	// serial tells a descriptor from an earlier one with the same number,
+	// whose event may be further down the batch in hand.
+	serial int32
+}
+
+// Loop calls back when descriptors are ready and timers are due.
+type Loop struct {
+	epoll    int
+	start    time.Time
+	watchers []watcher // by descriptor
+	serial   int32
+	timers   []*Timer
+	events   [32]unix.EpollEvent
+
+	wake     int // an eventfd that announces finished
+	mu       sync.Mutex
+	finished []func()
+}
+
+// New returns a loop whose clock starts now.
+func New() (*Loop, error) {
+	l := &Loop{start: time.Now()}
+	var err error
+	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
+		if l.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
+			err = l.Watch(l.wake, Readable, l.runFinished)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot create the event loop: %w", err)
+	}
+	return l, nil
+}
+
+// Now returns the monotonic time since the loop was made.
+func (l *Loop) Now() time.Duration { return time.Since(l.start) }
+
+// Watch calls ready whenever fd has the given readiness. It replaces an earlier
+// watch of fd.
+func (l *Loop) Watch(fd int, interest Interest, ready func()) error {
+	for len(l.watchers) <= fd {
+		l.watchers = append(l.watchers, watcher{})
+	}
+	op := unix.EPOLL_CTL_ADD
+	if l.watchers[fd].ready != nil {
+		op = unix.EPOLL_CTL_MOD
+	}
+	l.serial++
+	event := unix.EpollEvent{Events: uint32(interest), Fd: int32(fd), Pad: l.serial}
+	if err := unix.EpollCtl(l.epoll, op, fd, &event); err != nil {
+		return err
+	}
+	l.watchers[fd] = watcher{ready, l.serial}
+	return nil
+}
+
+// Forget stops watching fd.
+func (l *Loop) Forget(fd int) {
+	if fd < len(l.watchers) && l.watchers[fd].ready != nil {
+		_ = unix.EpollCtl(l.epoll, unix.EPOLL_CTL_DEL, fd, nil)
+		l.watchers[fd] = watcher{}
+	}
+}
+
+// Close stops watching fd and closes it.
+func (l *Loop) Close(fd int) {
+	l.Forget(fd)
+	_ = unix.Close(fd)
+}
+
+// Offload runs work, which may block, beside the loop, and then done on it.
+func (l *Loop) Offload(work, done func()) {
+	go func() {
+		work()
+		l.mu.Lock()
+		l.finished = append(l.finished, done)
+		l.mu.Unlock()
+		_, _ = unix.Write(l.wake, []byte{0, 0, 0, 1, 0, 0, 0, 0}) // not zero in either byte order
+	}()
+}
+
+func (l *Loop) runFinished() {
+	var count [8]byte
+	_, _ = unix.Read(l.wake, count[:])
+	l.mu.Lock()
+	finished := l.finished
+	l.finished = nil
+	l.mu.Unlock()
+	for _, done := range finished {
+		done()
+	}
+}
+
+// Turn waits until something is ready or due, and runs its callbacks.
+// Descriptors come first: after a pause, a reply that is already here must win
+// over its own timeout.
+func (l *Loop) Turn() {
+	timeout := l.timeout()
+	n, err := unix.EpollWait(l.epoll, l.events[:], timeout)
+	if err != nil { // EINTR: the signal handler has just filled its pipe
+		n, _ = unix.EpollWait(l.epoll, l.events[:], 0)
+	}
+	for _, event := range l.events[:max(n, 0)] {
+		if w := l.watchers[event.Fd]; w.serial == event.Pad {
+			w.ready()
+		}
+	}
+	l.fireTimers()
+}

@@ -1,0 +1,66 @@
+// Package lifecycle makes every decision about phases, deadlines and exit codes.
+// It has no I/O, clock or goroutine: Step takes a state, a time and an event,
+// and returns the new state and the actions to perform.
+package lifecycle
+
+import (
+	"math"
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/sigset"
+)
+
+const (
+	// Never is a timeout or a deadline that does not come.
+	Never = time.Duration(math.MaxInt64)
+	// firstReport is when a stop first logs who is left. The time doubles after that.
+	firstReport = 2 * time.Second
+	// killPatience bounds the wait after SIGKILL, which a process in
+	// uninterruptible I/O or under another user outlasts.
+	killPatience = 2 * time.Second
+	// unreachablePatience bounds the wait when no process that is left can be signalled.
+	unreachablePatience = 10 * time.Second
+)
+
+// LiveUntil is the point of a shutdown at which liveness flips.
+type LiveUntil string
+
+// The points, from latest to earliest.
+const (
+	UntilExit        LiveUntil = "exit"
+	UntilStopSignal  LiveUntil = "stop-signal"
+	UntilStopRequest LiveUntil = "stop-request"
+)
+
+// Rung is one step of a stop-signal ladder.
+type Rung struct {
+	Signal syscall.Signal
+	After  time.Duration // since the first step
+}
+
+// Config holds the settings that decisions depend on.
+type Config struct {
+	Timeout     time.Duration // of a requested stop
+	OwnTimeout  time.Duration // of a stop that drainit begins itself
+	DrainDelay  time.Duration
+	HookTimeout time.Duration
+
+	StopOn       sigset.Set
+	Rewrites     forward.Rewrites
+	Ladder       []Rung
+	SuccessCodes []int
+	LiveUntil    LiveUntil
+
+	DrainConnections  bool
+	PreStop           bool
+	Ask               bool // a stop command or a text for stdin comes before any signal
+	PostStop          bool
+	FollowDaemon      bool
+	FailIfInterrupted bool
+	StopIfUnhealthy   bool
+}
+
+// later adds a duration to a time without passing Never.
+func later(t, d time.Duration) time.Duration { return t + min(d, Never-t) }
