@@ -12,6 +12,7 @@ import (
 
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/sigset"
+	"github.com/drainit/drainit/reaper"
 )
 
 // The real-time range as glibc and the shells number it. The C libraries keep
@@ -52,4 +53,12 @@ func Parse(text string) (syscall.Signal, error) {
 		return sig, nil
 	}
 	return 0, hint.New(strconv.Quote(text)+" is not a signal", "write a name or a number from 1 to 64, such as TERM, 15 or RTMIN+3")
+}
+
+// DescribeExit returns how a process ended, in words.
+func DescribeExit(status reaper.Status) string {
+	if status.Signal != 0 {
+		return "was ended by SIG" + Name(status.Signal)
+	}
+	return "exited with code " + strconv.Itoa(status.Exit)
 }

@@ -14,6 +14,9 @@ import (
 // children, terminal or threads.
 var Forwardable = ^sigset.Of(syscall.SIGKILL, syscall.SIGSTOP, syscall.SIGCHLD, syscall.SIGTTIN, syscall.SIGTTOU, 32, 33)
 
+// Interrupts are the signals that end a subcommand.
+var Interrupts = sigset.Of(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+
 // Rewrites maps a signal to the one that is forwarded in its place. Zero drops it.
 type Rewrites map[syscall.Signal]syscall.Signal
 

@@ -34,14 +34,19 @@ func SendTo(p procfs.Process, sig syscall.Signal) error {
 
 // KillTree kills a child that has not been reaped and all that it started.
 func KillTree(pid int) {
+	// Stopped, it starts nothing more, and it keeps its orphans in sight.
+	_ = Send(-pid, syscall.SIGSTOP)
+	KillDescendants(pid)
+	_ = Send(-pid, syscall.SIGKILL)
+	_ = Send(pid, syscall.SIGKILL) // it may have left its group
+}
+
+// KillDescendants kills those that /proc shows below pid.
+func KillDescendants(pid int) {
 	if procfs.Look() != procfs.Blind {
-		// Stopped, it starts nothing more, and it keeps its orphans in sight.
-		_ = Send(-pid, syscall.SIGSTOP)
 		tree, _ := procfs.Tree(func(p procfs.Process) bool { return p.Parent == pid })
 		for _, p := range tree {
 			_ = SendTo(p, syscall.SIGKILL)
 		}
 	}
-	_ = Send(-pid, syscall.SIGKILL)
-	_ = Send(pid, syscall.SIGKILL) // it may have left its group
 }

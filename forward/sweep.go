@@ -147,7 +147,7 @@ func (w *Sweep) takeNotes(s Snapshot) map[int]*note {
 		if n == nil {
 			n = &note{late: w.begun}
 			w.notes[p.ID] = n
-			if !w.begun && p.Group == w.Interrupted && !p.Ignored.Has(syscall.SIGINT) {
+			if !w.begun && w.Interrupted != 0 && p.Group == w.Interrupted && !p.Ignored.Has(syscall.SIGINT) {
 				n.progress = signalled
 			}
 		}

@@ -20,13 +20,22 @@ func String(key, value string) Field {
 }
 
 // Int returns a number field.
-func Int(key string, value int) Field {
+func Int[N int | int64](key string, value N) Field {
 	return Field{Key: key, Type: zapcore.Int64Type, Integer: int64(value)}
+}
+
+// Bool returns a true or false field.
+func Bool(key string, value bool) Field {
+	field := Field{Key: key, Type: zapcore.BoolType}
+	if value {
+		field.Integer = 1
+	}
+	return field
 }
 
 // Millis returns a duration as a number of milliseconds.
 func Millis(key string, d time.Duration) Field {
-	return Field{Key: key, Type: zapcore.Int64Type, Integer: d.Milliseconds()}
+	return Int(key, d.Milliseconds())
 }
 
 // Hint returns the field that says how to fix what the line reports.

@@ -50,7 +50,15 @@ type Process struct {
 // that is how signalfd and sigwait receive one.
 func (p Process) Handles(sig syscall.Signal) bool { return (p.Caught | p.Blocked).Has(sig) }
 
-func pidPath(pid int, file string) string { return "/proc/" + strconv.Itoa(pid) + "/" + file }
+// Self stands for this process, whatever its number in /proc.
+const Self = 0
+
+func pidPath(pid int, file string) string {
+	if pid == Self {
+		return "/proc/self/" + file
+	}
+	return "/proc/" + strconv.Itoa(pid) + "/" + file
+}
 
 // ReadFile returns the start of a small kernel file, in buf. Unlike os.ReadFile
 // it does not wake the runtime's poller.

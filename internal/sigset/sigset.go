@@ -18,9 +18,10 @@ func Of(signals ...syscall.Signal) Set {
 	return s
 }
 
-// Has reports whether sig is in the set.
+// Has reports whether sig is in the set. It is safe between fork and exec.
 //
 //go:nosplit
+//go:norace
 func (s Set) Has(sig syscall.Signal) bool {
 	return s>>uint(sig-1)&1 != 0
 }

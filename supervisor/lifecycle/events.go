@@ -20,7 +20,7 @@ const (
 	Started
 	// StartFailed: start-up ended with the exit code in Status.
 	StartFailed
-	// Exited: the service ended with Status. OK if it left processes behind.
+	// Exited: the service ended with Status. OK if it may have left a daemon.
 	Exited
 	// OrphanExited: an adopted process ended with Status.
 	OrphanExited

@@ -55,6 +55,7 @@ type State struct {
 	BeenReady  bool
 	ChecksPass bool
 	Failing    bool // a live check or the heartbeat
+	Killed     bool
 
 	order       forward.Order
 	holds       bool
@@ -64,9 +65,9 @@ type State struct {
 	firstStep   time.Duration // when the service was first asked or signalled
 	swept       bool
 	exited      bool
+	byItself    bool          // it exited before it was asked or signalled
 	status      reaper.Status // of the service, or of a failed start
 	leftover    int           // the code of the first adopted process that failed
-	killed      bool
 
 	waitEnd  time.Duration // of the delay, the connections, the hook or the patience after SIGKILL
 	giveUpAt time.Duration
@@ -130,8 +131,8 @@ func (s State) ExitCode() int {
 	}
 	code := s.status.Code()
 	switch {
-	case s.Cause == ServiceEnded:
-	case s.killed:
+	case s.byItself:
+	case s.Killed:
 		code = 128 + int(syscall.SIGKILL)
 	case !s.Started:
 		code = 128 + int(s.Request)

@@ -235,15 +235,13 @@ func (s *step) serviceExited(event Event) {
 		s.do(Action{Kind: Follow})
 		return
 	}
-	s.exited, s.status = true, event.Status
+	s.exited, s.byItself, s.status = true, s.Phase < Stopping, event.Status
 	switch s.Phase {
 	case Running:
 		s.begin(ServiceEnded, s.orderFor(syscall.SIGTERM))
 	case Draining, Waiting:
-		if !event.OK { // otherwise what it left may be the part that serves
-			s.abandonWaits()
-			s.wait()
-		}
+		s.abandonWaits()
+		s.wait()
 	case Stopping:
 		s.sweep()
 	case Starting, Preparing, Killing, Finishing, Done:
@@ -254,7 +252,7 @@ func (s *step) deadline() {
 	if s.Phase < Killing && s.now >= min(s.KillAt(), s.giveUpAt) {
 		s.do(Action{Kind: Kill})
 		s.abandonWaits()
-		s.Phase, s.killed, s.waitEnd = Killing, true, s.now+killPatience
+		s.Phase, s.Killed, s.waitEnd = Killing, true, s.now+killPatience
 		return
 	}
 	if s.now >= s.waitEnd {

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/drill"
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/platform"
+	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/internal/sigset"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+const drillFailed = 1
+
+func drillGroup(o *drill.Options) group {
+	return group{"Drill", []option{
+		{name: "after", value: "DUR", fallback: "2s", set: into(&o.After, readDuration),
+			help: "Stop this long after the service starts. With `--runs`, at moments from this to twice this."},
+		{name: "after-line", value: "TEXT", set: into(&o.AfterLine, readText),
+			help: "Stop when the output shows this text. With `--runs`, at moments across the unit of work that it begins."},
+		{name: "start-timeout", value: "DUR", fallback: "60s", set: into(&o.StartTimeout, readLimit),
+			help: "Limit for the service to start and show the `--after-line` text, and for `--verify`."},
+		{name: "window", value: "DUR", fallback: "10s", set: into(&o.Window, readDuration),
+			help: "The platform's grace period. Everything must exit within it."},
+		{name: "expect", value: "TEXT", repeats: true, set: onto(&o.Expect, readText),
+			help: "Text that must appear after the stop request, in the order given."},
+		{name: "forbid", value: "TEXT", repeats: true, set: onto(&o.Forbid, readText),
+			help: "Text that must not appear after the stop request."},
+		{name: "runs", value: "N", fallback: "1", set: into(&o.Runs, readNumber(1, 100_000)),
+			help: "How many times to start and stop the command."},
+		{name: "seed", value: "N", fallback: "random, and printed", set: into(&o.Seed, readNumber(0, math.MaxInt)),
+			help: "Chooses the moments of the stops."},
+		{name: "kill", set: into(&o.Kill, readSwitch),
+			help: "Stop with SIGKILL, to test recovery."},
+		{name: "verify", value: "CMD", set: into(&o.Verify, readCommand),
+			help: "Run this after each run. It must exit 0."},
+		{name: "json", set: into(&o.JSON, readSwitch),
+			help: "Print the result as one JSON object."},
+	}}
+}
+
+func runDrill(args []string, env environ.Env) int {
+	signals, err := forward.Receive()
+	if err != nil {
+		return complain(err, program.OwnFailure)
+	}
+	o := drill.Options{Env: env, Window: platform.CloudRunWindow, StartTimeout: time.Minute, Runs: 1, Seed: rand.IntN(1_000_000)}
+	s, own := newSettings(env), drillGroup(&o)
+	line, err := parse(args, env, append(s.groups(), own), false)
+	if err == nil && line.answer(drillHelp, func() []group { return []group{own} }) {
+		return 0
+	}
+	if err == nil {
+		err = s.planDrill(&o, line, own)
+	}
+	passed := false
+	if err == nil {
+		passed, err = drill.Run(o, signals)
+	}
+	switch {
+	case err != nil:
+		return complain(err, program.OwnFailure)
+	case !passed:
+		return drillFailed
+	}
+	return 0
+}
+
+// planDrill completes the options, and checks the supervisor's before any run.
+func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) error {
+	switch {
+	case o.After != 0 && o.AfterLine != "":
+		return hint.New("--after and --after-line both choose the moment of the stop", "keep one of them")
+	case o.Kill && len(o.Expect)+len(o.Forbid) > 0:
+		return hint.New("nothing is printed after --kill, so --expect and --forbid would check nothing", "check the recovery with --verify")
+	case o.AfterLine == "" && o.After == 0:
+		o.After = 2 * time.Second
+	}
+	for _, flag := range line.flags {
+		if !slices.ContainsFunc(own.options, func(o option) bool { return o.name == flag.name }) {
+			o.Args = append(o.Args, "--"+flag.name+"="+flag.text)
+		}
+	}
+	// The drill plays the platform, which kills at the end of its window.
+	if s.timeout == 0 {
+		s.timeout = o.Window
+		o.Args = append(o.Args, "--timeout="+o.Window.String())
+	}
+	o.Args = append(append(o.Args, "--"), line.rest...)
+	if err := s.finish(line.rest); err != nil {
+		return err
+	}
+	o.Request = stopRequest(&s.Lifecycle)
+	return nil
+}
+
+// stopRequest returns SIGTERM, or the signal that --stop-on puts in its place.
+func stopRequest(l *lifecycle.Config) syscall.Signal {
+	for sig := syscall.Signal(1); sig <= sigset.Max && !l.StopOn.Has(syscall.SIGTERM); sig++ {
+		if l.StopOn.Has(sig) {
+			return sig
+		}
+	}
+	return syscall.SIGTERM
+}
+
+// joinDrill sends the log to the drill that started this process, if one did.
+func (s *settings) joinDrill() {
+	if fd, err := strconv.Atoi(s.Env.Get(drill.LogVar)); err == nil {
+		unix.CloseOnExec(fd)
+		s.Env = s.Env.Without(drill.LogVar)
+		s.log = logging.Options{Level: zapcore.DebugLevel, Format: logging.JSON, Descriptor: fd}
+	}
+}

@@ -1,0 +1,121 @@
+package main
+
+import "strings"
+
+// version is also read by the Makefile.
+const version = "0.1.0"
+
+// page is the help of a command, less its options.
+type page struct {
+	usage    []string
+	summary  string
+	examples []string
+}
+
+const valueForms = "DUR is `500ms`, `1m30s` or a number of seconds. SIG is `TERM`, `sigterm`, `15` or `RTMIN+3`. " +
+	"ADDR is `8081`, `:8081`, `127.0.0.1:8081` or `[::1]:8081`. " +
+	"CMD is split into words with shell quoting, and run without a shell. " +
+	"TARGET is `tcp://HOST:PORT`, `http://HOST:PORT/PATH`, `unix:PATH`, `file:PATH` or `exec:CMD`."
+
+const variableRule = "Every long flag has a variable: `--drain-delay` is `DRAINIT_DRAIN_DELAY`. " +
+	"A flag beats its variable, an empty variable is unset, and a repeatable flag takes one value per line."
+
+var (
+	mainHelp = page{
+		usage: []string{
+			"drainit [flags] [--] COMMAND [ARG...]",
+			"drainit probe [flags] [ready|live|startup|TARGET]",
+			"drainit hold -- COMMAND [ARG...]",
+			"drainit drill [flags] -- COMMAND [ARG...]",
+		},
+		summary: "Runs COMMAND as a container's init: forwards signals, reaps orphans, and on a stop waits for every process of the service to finish its work.",
+		examples: []string{
+			"drainit -- npm start",
+			"drainit --health-addr :8081 --drain-delay 5s --timeout 25s -- ./server",
+			"drainit --wait-for tcp://db:5432 --pre-start ./migrate --user app -- ./server",
+			"drainit --stop-signal TERM --stop-signal INT@5s -- postgres",
+		},
+	}
+	probeHelp = page{
+		usage:    mainHelp.usage[1:2],
+		summary:  "Asks the running drainit (`ready` by default) or tries a TARGET, for a HEALTHCHECK. Exits 0 for a pass, and otherwise prints the reason and exits 1.",
+		examples: []string{"drainit probe --health-addr :8081 live", "drainit probe http://localhost:8080/ping"},
+	}
+	holdHelp = page{
+		usage:    mainHelp.usage[2:3],
+		summary:  "Runs one unit of work that a stop must not cut, and exits with its code. Exits 75 without running it once a stop has been requested, and 125 if no `drainit --holds` is above it.",
+		examples: []string{"drainit --holds -- sh -c 'while drainit hold -- ./process-one-job; do :; done'"},
+	}
+	drillHelp = page{
+		usage:   mainHelp.usage[3:4],
+		summary: "Runs COMMAND under drainit, stops it as a platform would, and gives a verdict: 0 for a pass, 1 for a failure, 125 for bad usage. It also takes every flag of drainit itself.",
+		examples: []string{
+			"drainit drill --after-line claimed --expect saved --expect acked -- npm start",
+			"drainit drill --runs 20 --kill --verify ./check-results -- ./worker",
+		},
+	}
+)
+
+// answer prints the help or the version if one was asked for.
+func (line *commandLine) answer(p page, groups func() []group) bool {
+	if line.help {
+		say(p.render(groups()))
+	} else if line.version {
+		say("drainit " + version)
+	}
+	return line.help || line.version
+}
+
+func (o *option) synopsis() string {
+	text := strings.TrimSpace("--" + o.name + " " + o.value)
+	if o.short != "" {
+		return "-" + o.short + ", " + text
+	}
+	return text
+}
+
+func (o *option) description() string {
+	text := o.help
+	if o.repeats {
+		text += " Repeatable."
+	}
+	if o.fallback != "" {
+		text += " Default: " + o.fallback + "."
+	}
+	return text
+}
+
+func (p page) render(groups []group) string {
+	const column = 32
+	out := "Usage:\n  " + strings.Join(p.usage, "\n  ") + "\n\n" + wrap(p.summary, 0) + "\n"
+	for _, g := range groups {
+		out += "\n" + g.title + ":\n"
+		for _, o := range g.options {
+			left := "  " + o.synopsis()
+			if o.short == "" {
+				left = "    " + left
+			}
+			out += left + strings.Repeat(" ", max(column-len(left), 1)) + wrap(o.description(), column) + "\n"
+		}
+	}
+	out += "\n  -h, --help     Show this help; each subcommand has its own.\n  -V, --version  Show the version.\n"
+	if len(groups) > 0 {
+		out += "\n" + wrap(valueForms, 0) + "\n\n" + wrap(variableRule, 0) + "\n"
+	}
+	return out + "\nExamples:\n  " + strings.Join(p.examples, "\n  ")
+}
+
+// wrap fills lines that start at the given column.
+func wrap(text string, column int) string {
+	const width = 100
+	out, used := "", column
+	for word := range strings.FieldsSeq(strings.ReplaceAll(text, "`", "")) {
+		if used+1+len(word) > width {
+			out, used = out+"\n"+strings.Repeat(" ", column), column
+		} else if out != "" {
+			out, used = out+" ", used+1
+		}
+		out, used = out+word, used+len(word)
+	}
+	return out
+}

@@ -1,0 +1,71 @@
+// Command drainit is a container init that stops a service without losing work.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/boot"
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/supervisor"
+)
+
+func main() {
+	os.Exit(run(os.Args[1:], boot.Environ()))
+}
+
+func run(args []string, env environ.Env) int {
+	if len(args) > 0 {
+		switch args[0] {
+		case "probe":
+			return runProbe(args[1:], env)
+		case "hold":
+			return runHold(args[1:], env)
+		case "drill":
+			return runDrill(args[1:], env)
+		}
+	}
+	return supervise(args, env)
+}
+
+func supervise(args []string, env environ.Env) int {
+	signals, err := forward.Receive()
+	if err != nil {
+		return complain(err, program.OwnFailure)
+	}
+	s := newSettings(env)
+	line, err := parse(args, env, s.groups(), false)
+	if err == nil && line.answer(mainHelp, s.groups) {
+		return 0
+	}
+	if err == nil {
+		err = s.finish(line.rest)
+	}
+	if err != nil {
+		return complain(err, program.OwnFailure)
+	}
+	s.joinDrill()
+	log := logging.New(s.log)
+	defer log.Flush()
+	s.warn(log)
+	return supervisor.Run(&s.Config, signals, log)
+}
+
+// complain reports an error from before there is a logger, and returns code.
+func complain(err error, code int) int {
+	text := "drainit: " + logging.Printable(err.Error()) + "\n"
+	if fix := hint.Of(err); fix != "" {
+		text += "drainit: hint: " + logging.Printable(fix) + "\n"
+	}
+	_, _ = unix.Write(unix.Stderr, []byte(text))
+	return code
+}
+
+// say prints to stdout. os.Stdout would turn a closed pipe into another exit code.
+func say(text string) { _, _ = unix.Write(unix.Stdout, fmt.Appendln(nil, text)) }

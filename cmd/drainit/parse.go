@@ -1,0 +1,194 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/hint"
+)
+
+const variablePrefix = "DRAINIT_"
+
+// option defines a flag and its variable. --help, the flag reference and the
+// man page are all made from these.
+type option struct {
+	name, short string
+	value       string // what --help calls the value; "" for a switch
+	repeats     bool
+	fallback    string // the default, in words
+	help        string
+	set         func(text string) error
+}
+
+type group struct {
+	title   string
+	options []option
+}
+
+func (o *option) variable() string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
+}
+
+// given is one use of a flag.
+type given struct {
+	*option
+	text string
+}
+
+type commandLine struct {
+	flags         []given
+	rest          []string
+	help, version bool
+}
+
+// recorder has pflag note each use of a flag, in order, and judge none of them.
+type recorder struct {
+	*option
+	line *commandLine
+}
+
+func (r *recorder) Set(text string) error {
+	r.line.flags = append(r.line.flags, given{r.option, text})
+	return nil
+}
+func (r *recorder) String() string { return "" }
+func (r *recorder) Type() string   { return r.value }
+
+// parse applies the variables of the options that have no flag, and then the flags.
+func parse(args []string, env environ.Env, groups []group, interspersed bool) (*commandLine, error) {
+	line := &commandLine{}
+	var options []*option
+	for _, g := range groups {
+		for i := range g.options {
+			options = append(options, &g.options[i])
+		}
+	}
+	if err := line.read(args, options, interspersed); err != nil || line.help || line.version {
+		return line, err
+	}
+	if slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, variablePrefix) }) {
+		for _, o := range options {
+			if err := line.applyVariable(o, env); err != nil {
+				return line, err
+			}
+		}
+	}
+	for _, flag := range line.flags {
+		if err := flag.set(flag.text); err != nil {
+			return line, invalid("--"+flag.name, flag.text, err)
+		}
+	}
+	return line, nil
+}
+
+func (line *commandLine) read(args []string, options []*option, interspersed bool) error {
+	flags := pflag.NewFlagSet("drainit", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SetInterspersed(interspersed)
+	flags.BoolVarP(&line.help, "help", "h", false, "")
+	flags.BoolVarP(&line.version, "version", "V", false, "")
+	for _, o := range options {
+		if flag := flags.VarPF(&recorder{o, line}, o.name, o.short, ""); o.value == "" {
+			flag.NoOptDefVal = "true"
+		}
+	}
+	err := flags.Parse(args)
+	line.rest = flags.Args()
+
+	if unknown, is := errors.AsType[*pflag.NotExistError](err); is {
+		return unknownFlag(unknown, options)
+	}
+	if bare, is := errors.AsType[*pflag.ValueRequiredError](err); is {
+		return needsValue(bare.GetFlag().Name, bare.GetFlag().Value.Type())
+	}
+	for _, flag := range line.flags {
+		if flag.text == "--" { // an empty variable in a script, most likely
+			return needsValue(flag.name, flag.value)
+		}
+	}
+	if err != nil {
+		return hint.With(err, "see drainit --help")
+	}
+	return nil
+}
+
+func needsValue(name, value string) error {
+	return hint.New("--"+name+" needs a value", "write --"+name+" "+value)
+}
+
+func unknownFlag(err *pflag.NotExistError, options []*option) error {
+	typed, dashes := err.GetSpecifiedName(), "--"
+	if shorts := err.GetSpecifiedShortnames(); shorts != "" {
+		typed, dashes = shorts, "-"
+	}
+	var names []string
+	for _, o := range options {
+		names = append(names, o.name)
+	}
+	fix := "see --help; the command's own flags go after its name"
+	if name, distance := nearest(strings.ToLower(typed), names); distance <= len(typed)/3 {
+		fix = "did you mean --" + name + "?"
+	}
+	return hint.New("unknown flag "+dashes+typed, fix)
+}
+
+func (line *commandLine) applyVariable(o *option, env environ.Env) error {
+	text := env.Get(o.variable())
+	if slices.ContainsFunc(line.flags, func(flag given) bool { return flag.option == o }) {
+		return nil
+	}
+	values := []string{text}
+	if o.repeats {
+		values = strings.Split(text, "\n")
+	}
+	for _, value := range values {
+		if strings.TrimSpace(value) == "" {
+			continue
+		}
+		if err := o.set(strings.TrimSuffix(value, "\r")); err != nil {
+			return invalid(o.variable()+" (--"+o.name+")", value, err)
+		}
+	}
+	return nil
+}
+
+func invalid(source, text string, err error) error {
+	if strings.Contains(text, "://") && strings.Contains(text, "@") {
+		text = health.TargetSpec(text).Name() // without its password
+	}
+	const longest = 200
+	return fmt.Errorf("cannot use %.*q for %s: %w", longest, text, source, err)
+}
+
+// nearest returns the name with the smallest edit distance from typed.
+func nearest(typed string, names []string) (best string, distance int) {
+	typed = typed[:min(len(typed), 64)]
+	distance = len(typed) + 64
+	for _, name := range names {
+		row := make([]int, len(name)+1)
+		for j := range row {
+			row[j] = j
+		}
+		for i := range len(typed) {
+			diagonal := row[0]
+			row[0]++
+			for j := range len(name) {
+				if typed[i] != name[j] {
+					diagonal++
+				}
+				diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+			}
+		}
+		if row[len(name)] < distance {
+			best, distance = name, row[len(name)]
+		}
+	}
+	return best, distance
+}

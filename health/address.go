@@ -1,0 +1,85 @@
+package health
+
+import (
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/sockets"
+)
+
+// Address is where the endpoints are served. Without an IP it is every address.
+type Address struct {
+	IP   netip.Addr
+	Port sockets.Port
+}
+
+// ParsePort reads a port number.
+func ParsePort(text string) (sockets.Port, error) {
+	n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
+	if err != nil || n == 0 {
+		return 0, hint.New("the port is not a number from 1 to 65535", "give a port such as 8080")
+	}
+	return sockets.Port(n), nil
+}
+
+// ParseAddress reads 8081, :8081, 127.0.0.1:8081, localhost:8081 or [::1]:8081.
+func ParseAddress(text string) (a Address, err error) {
+	const forms = "write PORT, :PORT, IP:PORT or [IPv6]:PORT, such as :8081"
+	host, port := "", strings.TrimSpace(text)
+	if strings.Contains(port, ":") {
+		if host, port, err = net.SplitHostPort(port); err != nil {
+			return a, hint.New("it is not an address", forms)
+		}
+	}
+	if a.Port, err = ParsePort(port); err != nil {
+		return a, hint.With(err, forms)
+	}
+	if strings.EqualFold(host, "localhost") {
+		host = "127.0.0.1"
+	}
+	if host != "" {
+		if a.IP, err = netip.ParseAddr(host); err != nil {
+			return a, hint.New("its host is not an IP address", forms)
+		}
+	}
+	return a, nil
+}
+
+func (a Address) String() string {
+	if !a.IP.IsValid() {
+		return ":" + a.Port.String()
+	}
+	return netip.AddrPortFrom(a.IP, uint16(a.Port)).String()
+}
+
+// Endpoint returns the target at which this machine reaches one of the endpoints.
+func (a Address) Endpoint(path string) Target {
+	host := "localhost"
+	if a.IP.IsValid() && !a.IP.IsUnspecified() {
+		host = a.IP.String()
+	}
+	return Target{Kind: HTTP, Name: path, Host: host, Port: a.Port, Path: path}
+}
+
+func socketAddress(ip netip.Addr, port sockets.Port) unix.Sockaddr {
+	if ip = ip.Unmap(); ip.Is4() {
+		return &unix.SockaddrInet4{Addr: ip.As4(), Port: int(port)}
+	}
+	return &unix.SockaddrInet6{Addr: ip.As16(), Port: int(port)}
+}
+
+func newSocket(address unix.Sockaddr) (int, error) {
+	family := unix.AF_UNIX
+	switch address.(type) {
+	case *unix.SockaddrInet4:
+		family = unix.AF_INET
+	case *unix.SockaddrInet6:
+		family = unix.AF_INET6
+	}
+	return unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+}

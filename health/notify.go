@@ -1,0 +1,75 @@
+package health
+
+import (
+	"bytes"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/localsock"
+	"github.com/drainit/drainit/internal/poll"
+)
+
+// NotifySocketVar names the socket that sd_notify writes to.
+const NotifySocketVar = "NOTIFY_SOCKET"
+
+// Message is what drainit understands of one sd_notify datagram.
+type Message struct{ Ready, Stopping, Watchdog, Trigger bool }
+
+func parseMessage(datagram []byte) (m Message) {
+	for line := range bytes.Lines(datagram) {
+		switch string(bytes.Trim(line, " \t\r\n\x00")) {
+		case "READY=1":
+			m.Ready = true
+		case "STOPPING=1":
+			m.Stopping = true
+		case "WATCHDOG=1":
+			m.Watchdog = true
+		case "WATCHDOG=trigger":
+			m.Trigger = true
+		}
+	}
+	return m
+}
+
+// ListenNotify opens a socket for sd_notify, and passes on the messages whose
+// sender believe accepts.
+func ListenNotify(loop *poll.Loop, believe func(sender unix.Ucred) bool, notified func(Message)) (localsock.Socket, error) {
+	socket, err := localsock.Bind("notify", unix.SOCK_DGRAM)
+	if err == nil {
+		err = unix.SetsockoptInt(socket.FD, unix.SOL_SOCKET, unix.SO_PASSCRED, 1)
+	}
+	if err == nil {
+		datagram := make([]byte, 4096)
+		// There is room for the credentials alone, so the kernel closes any
+		// descriptors that were sent, which is what BARRIER=1 waits for.
+		control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
+		err = loop.Watch(socket.FD, poll.Readable, func() {
+			n, controlSize, _, _, err := unix.Recvmsg(socket.FD, datagram, control, unix.MSG_CMSG_CLOEXEC)
+			if err != nil {
+				return
+			}
+			headers, _ := unix.ParseSocketControlMessage(control[:controlSize])
+			if message := parseMessage(datagram[:n]); message != (Message{}) && len(headers) > 0 {
+				if sender, err := unix.ParseUnixCredentials(&headers[0]); err == nil && believe(*sender) {
+					notified(message)
+				}
+			}
+		})
+	}
+	if err != nil {
+		socket.Remove()
+		return socket, fmt.Errorf("cannot open the socket for sd_notify: %w", err)
+	}
+	return socket, nil
+}
+
+// SendNotify sends one line to the service manager above drainit.
+func SendNotify(address, line string) error {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.Sendto(fd, []byte(line+"\n"), 0, &unix.SockaddrUnix{Name: address})
+}

@@ -1,0 +1,184 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/internal/sockets"
+)
+
+// dialAttempt connects to each of a target's addresses until one accepts, and
+// for HTTP reads the status. With a numeric host it allocates nothing.
+type dialAttempt struct {
+	loop   *poll.Loop
+	target Target
+	finish func(error)
+
+	addresses []unix.Sockaddr
+	named     bool // the addresses come from DNS
+	resolving bool
+	wanted    bool // a try is waiting for them
+	table     sockets.Table
+
+	fd                    int // zero when closed
+	first, tried          int // indexes into addresses
+	firstErr              error
+	request               []byte
+	reply                 replyReader
+	onConnected, onAnswer func()
+}
+
+func newDialAttempt(host Host, target Target, finish func(error)) *dialAttempt {
+	a := &dialAttempt{loop: host.Loop, target: target, finish: finish}
+	a.onConnected, a.onAnswer = a.connected, a.read
+	switch ip, err := netip.ParseAddr(target.Host); {
+	case target.Kind == Unix && strings.HasPrefix(target.Path, "@"):
+		a.addresses = []unix.Sockaddr{&unix.SockaddrUnix{Name: target.Path}}
+	case target.Kind == Unix:
+		a.addresses = []unix.Sockaddr{&unix.SockaddrUnix{Name: program.Within(host.Dir, target.Path)}}
+	case err == nil:
+		a.setAddresses([]netip.Addr{ip})
+	case target.Host == "localhost": // an image may have no /etc/hosts
+		a.setAddresses([]netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()})
+	default:
+		a.named = true
+	}
+	if target.Kind == HTTP {
+		a.request = []byte("GET " + target.Path + " HTTP/1.1\r\nHost: " + net.JoinHostPort(target.Host, target.Port.String()) +
+			"\r\nUser-Agent: drainit\r\nAccept: */*\r\nConnection: close\r\n\r\n")
+	}
+	return a
+}
+
+func (a *dialAttempt) setAddresses(ips []netip.Addr) {
+	a.addresses = a.addresses[:0]
+	for _, ip := range ips {
+		a.addresses = append(a.addresses, socketAddress(ip, a.target.Port))
+	}
+}
+
+func (a *dialAttempt) start() {
+	a.tried, a.firstErr = 0, nil
+	switch {
+	// The kernel's table also finds a server that is not bound to loopback,
+	// and leaves no empty connection in its log.
+	case a.target.Kind == Listener && a.table.Listening(a.target.Port):
+		a.finish(nil)
+	case a.named:
+		a.wanted = true
+		a.resolve()
+	default:
+		a.connect()
+	}
+}
+
+func (a *dialAttempt) resolve() {
+	if a.resolving {
+		return
+	}
+	a.resolving = true
+	var ips []netip.Addr
+	var err error
+	a.loop.Offload(func() {
+		resolver := net.Resolver{PreferGo: true}
+		ips, err = resolver.LookupNetIP(context.Background(), "ip", a.target.Host)
+	}, func() {
+		a.resolving = false
+		if failed, is := errors.AsType[*net.DNSError](err); is {
+			err = errors.New("cannot resolve the host: " + failed.Err) // the name may come from a variable
+		}
+		switch {
+		case !a.wanted:
+		case err != nil:
+			a.finish(err)
+		default:
+			a.setAddresses(ips)
+			a.connect()
+		}
+	})
+}
+
+func (a *dialAttempt) connect() {
+	for a.tried < len(a.addresses) {
+		address := a.addresses[(a.first+a.tried)%len(a.addresses)]
+		a.tried++
+		fd, err := newSocket(address)
+		if err == nil {
+			a.fd = fd
+			if err = unix.Connect(fd, address); err == nil || errors.Is(err, unix.EINPROGRESS) {
+				err = a.loop.Watch(fd, poll.Writable, a.onConnected)
+			}
+		}
+		if err == nil {
+			return
+		}
+		a.fail(err)
+	}
+	a.finish(a.firstErr)
+}
+
+func (a *dialAttempt) fail(err error) {
+	a.close()
+	if a.firstErr == nil {
+		a.firstErr = err
+	}
+}
+
+func (a *dialAttempt) connected() {
+	if code, _ := unix.GetsockoptInt(a.fd, unix.SOL_SOCKET, unix.SO_ERROR); code != 0 {
+		a.fail(unix.Errno(code))
+		a.connect()
+		return
+	}
+	a.first, a.tried = a.first+a.tried-1, 0
+	var err error
+	if a.request != nil {
+		a.reply.reset()
+		if _, err = unix.Write(a.fd, a.request); err == nil {
+			if err = a.loop.Watch(a.fd, poll.Readable, a.onAnswer); err == nil {
+				return
+			}
+		}
+	}
+	a.close()
+	a.finish(err)
+}
+
+// read goes on to the end of the reply after the verdict. To close earlier
+// would put a broken pipe in the server's log at every check.
+func (a *dialAttempt) read() {
+	var buf [4096]byte
+	n, err := unix.Read(a.fd, buf[:])
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+	case n <= 0:
+		a.close()
+		a.finish(errNoReply)
+	default:
+		if complete, err := a.reply.feed(buf[:n]); complete {
+			a.finish(err)
+		}
+	}
+}
+
+func (a *dialAttempt) abort() {
+	if a.fd != 0 && a.tried > 0 { // this address drops packets: begin with the next one
+		a.first += a.tried
+	}
+	a.wanted = false
+	a.close()
+}
+
+func (a *dialAttempt) close() {
+	if a.fd != 0 {
+		a.loop.Close(a.fd)
+		a.fd = 0
+	}
+}

@@ -1,0 +1,174 @@
+// Package health serves the endpoints, runs checks and speaks sd_notify.
+package health
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/poll"
+)
+
+const (
+	// maxClients bounds memory and descriptors. A new client always gets a
+	// slot, at the cost of the oldest, so idle ones cannot starve a probe.
+	maxClients = 256
+	// spareDescriptors are left for reading /proc and starting hooks.
+	spareDescriptors = 16
+	// clientLifetime is how long a client may take over its request.
+	clientLifetime = 10 * time.Second
+	// backlog is as long as the kernel allows, so that a probe is not refused
+	// behind a burst of other connections.
+	backlog = 1 << 16
+)
+
+type client struct {
+	fd       int // zero for a free slot
+	since    time.Duration
+	answered bool
+	request  request
+	readable func()
+}
+
+// Server answers probes from the loop, without allocating.
+type Server struct {
+	loop     *poll.Loop
+	clients  []*client
+	capacity int
+	expiry   *poll.Timer
+	responder
+	input [1024]byte
+}
+
+// Listen serves the endpoints at the address, from the reports that report gives.
+func Listen(loop *poll.Loop, address Address, report Reporter) (*Server, error) {
+	fd, err := listen(address)
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	s := &Server{loop: loop, responder: responder{report: report}}
+	s.capacity = min(max(int(min(limit.Cur, 1<<20))-fd-spareDescriptors, 2), maxClients)
+	s.expiry = loop.NewTimer(s.expire)
+	if err == nil {
+		err = loop.Serve(fd, s.accept, s.shrink)
+	}
+	if err == nil {
+		return s, nil
+	}
+	fix := "use an address of this container, or just a port"
+	if errors.Is(err, unix.EADDRINUSE) {
+		fix = "choose another port with --health-addr; the containers of a pod share their ports"
+	} else if errors.Is(err, unix.EACCES) {
+		fix = "choose a port above 1023 with --health-addr"
+	}
+	return nil, hint.With(fmt.Errorf("cannot listen on %s for --health-addr: %w", address, err), fix)
+}
+
+func listen(a Address) (int, error) {
+	ip := a.IP
+	if !ip.IsValid() {
+		ip = netip.IPv6Unspecified()
+	}
+	address := socketAddress(ip, a.Port)
+	fd, err := newSocket(address)
+	if err != nil && !a.IP.IsValid() { // a kernel without IPv6
+		return listen(Address{netip.IPv4Unspecified(), a.Port})
+	}
+	if err != nil {
+		return 0, err
+	}
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
+	if err := unix.Bind(fd, address); err != nil {
+		return 0, err
+	}
+	return fd, unix.Listen(fd, backlog)
+}
+
+func (s *Server) accept(fd int) {
+	c := s.freeSlot()
+	*c = client{fd: fd, since: s.loop.Now(), readable: c.readable}
+	if s.loop.Watch(fd, poll.Readable, c.readable) != nil {
+		s.close(c)
+		return
+	}
+	s.expiry.NoLaterThan(c.since + clientLifetime)
+	s.read(c) // a probe's request is usually here already
+}
+
+func (s *Server) freeSlot() *client {
+	var victim *client
+	for _, c := range s.clients {
+		if c.fd == 0 {
+			return c
+		}
+		if victim == nil || c.since < victim.since {
+			victim = c
+		}
+	}
+	if len(s.clients) < s.capacity {
+		c := &client{}
+		c.readable = func() { s.read(c) }
+		s.clients = append(s.clients, c)
+		return c
+	}
+	s.read(victim) // its request may have arrived in this very turn
+	s.close(victim)
+	return victim
+}
+
+// shrink gives up slots for good when the descriptor limit turns out to be lower
+// than it was, or is shared with many holds.
+func (s *Server) shrink() {
+	s.capacity = max(min(s.capacity, len(s.clients))-spareDescriptors, 2)
+	for _, c := range s.clients {
+		s.read(c)
+		s.close(c)
+	}
+	s.clients = s.clients[:min(len(s.clients), s.capacity)]
+}
+
+func (s *Server) read(c *client) {
+	for range maxHead/len(s.input) + 1 {
+		if c.fd == 0 {
+			return
+		}
+		n, err := unix.Read(c.fd, s.input[:])
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+			return
+		case n <= 0:
+			s.close(c)
+		case !c.answered:
+			if result := c.request.feed(s.input[:n]); result != incomplete {
+				_, _ = unix.Write(c.fd, s.respond(&c.request, result))
+				// To close with input unread would reset the connection and
+				// could destroy the answer, so the client closes first.
+				_ = unix.Shutdown(c.fd, unix.SHUT_WR)
+				c.answered = true
+				return
+			}
+		}
+	}
+}
+
+func (s *Server) close(c *client) {
+	if c.fd != 0 {
+		s.loop.Close(c.fd)
+		c.fd = 0
+	}
+}
+
+func (s *Server) expire() {
+	now := s.loop.Now()
+	for _, c := range s.clients {
+		if c.fd != 0 && now < c.since+clientLifetime {
+			s.expiry.NoLaterThan(max(c.since+clientLifetime, now+time.Second))
+		} else {
+			s.close(c)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package drill
+
+import (
+	"bytes"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/poll"
+)
+
+// maxLine bounds the memory that output with no line ends can take.
+const maxLine = 1 << 20
+
+// lines is a pipe whose output is passed on line by line.
+type lines struct {
+	loop         *poll.Loop
+	fd, writeEnd int
+	partial      []byte
+	handle       func(line string)
+}
+
+func newLines(loop *poll.Loop, handle func(string)) (*lines, error) {
+	var pipe [2]int
+	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+		return nil, err
+	}
+	_ = unix.SetNonblock(pipe[0], true)
+	l := &lines{loop: loop, fd: pipe[0], writeEnd: pipe[1], handle: handle}
+	return l, loop.Watch(l.fd, poll.Readable, l.read)
+}
+
+// read takes all that a pipe of the usual size can hold.
+func (l *lines) read() {
+	var buf [64 << 10]byte
+	n, _ := unix.Read(l.fd, buf[:])
+	if n == 0 {
+		l.loop.Forget(l.fd)
+	}
+	for piece := range bytes.Lines(buf[:max(n, 0)]) {
+		if l.partial = append(l.partial, piece...); piece[len(piece)-1] == '\n' || len(l.partial) > maxLine {
+			l.emit()
+		}
+	}
+}
+
+func (l *lines) emit() {
+	line := string(bytes.TrimRight(l.partial, "\r\n"))
+	if l.partial = l.partial[:0]; line != "" {
+		l.handle(line)
+	}
+}
+
+// flush passes on everything written so far, even half a line.
+func (l *lines) flush() {
+	l.read()
+	l.emit()
+}
+
+func (l *lines) closeWriteEnd() {
+	if l.writeEnd != 0 {
+		_ = unix.Close(l.writeEnd)
+		l.writeEnd = 0
+	}
+}
+
+func (l *lines) close() {
+	l.closeWriteEnd()
+	l.loop.Close(l.fd)
+}

@@ -1,0 +1,101 @@
+// Package environ builds the environment that the service starts with.
+package environ
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/drainit/drainit/internal/hint"
+)
+
+// Env is an environment block. Entries that nothing sets or unsets stay as they
+// came, in order, duplicates included. Its methods never change the receiver.
+type Env []string
+
+// Variable is a name with a value.
+type Variable struct{ Name, Value string }
+
+// maxEntry is MAX_ARG_STRLEN with 4 KiB pages, past which exec fails.
+const maxEntry = 128 << 10
+
+// Lookup returns the first value of name, as getenv does.
+func (e Env) Lookup(name string) (string, bool) {
+	for _, entry := range e {
+		if defines(entry, name) {
+			return entry[len(name)+1:], true
+		}
+	}
+	return "", false
+}
+
+// Get returns the value of name, or "".
+func (e Env) Get(name string) string {
+	value, _ := e.Lookup(name)
+	return value
+}
+
+// Without returns the block without name.
+func (e Env) Without(name string) Env {
+	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool { return defines(entry, name) })
+}
+
+// With returns the block with name set to value.
+func (e Env) With(name, value string) Env { return e.WithAll([]Variable{{name, value}}) }
+
+// WithAll returns the block with the variables set. The last of a name wins.
+func (e Env) WithAll(variables []Variable) Env {
+	last := make(map[string]int, len(variables))
+	for i, v := range variables {
+		last[v.Name] = i
+	}
+	out := slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		_, replaced := last[name]
+		return replaced
+	})
+	for i, v := range variables {
+		if last[v.Name] == i {
+			out = append(out, v.Name+"="+v.Value)
+		}
+	}
+	return out
+}
+
+func defines(entry, name string) bool {
+	return len(entry) > len(name) && entry[len(name)] == '=' && entry[:len(name)] == name
+}
+
+// IsName reports whether text can name a variable. Dots and dashes are allowed
+// after the start, because Java and .NET programs read such names.
+func IsName(text string) bool {
+	return identifierLength(text) > 0 && strings.IndexFunc(text, func(r rune) bool {
+		return r > 127 || !isWordByte(byte(r)) && r != '.' && r != '-'
+	}) < 0
+}
+
+func isWordByte(c byte) bool {
+	return c == '_' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+}
+
+// identifierLength returns the length of the shell variable name that starts text.
+func identifierLength(text string) int {
+	n := 0
+	for n < len(text) && isWordByte(text[n]) && (n > 0 || text[0] > '9') {
+		n++
+	}
+	return n
+}
+
+// check refuses a value that the kernel would not pass to a program.
+func (v Variable) check() error {
+	switch {
+	case strings.Contains(v.Value, "\x00"):
+		return hint.New("the value of "+v.Name+" contains a NUL byte, which no variable can hold",
+			"save it as UTF-8 text, or have the service read the file itself")
+	case len(v.Name)+len(v.Value)+2 > maxEntry:
+		return hint.With(fmt.Errorf("the value of %s is over the kernel's limit of %d KiB for one variable", v.Name, maxEntry>>10),
+			"have the service read it from a file")
+	}
+	return nil
+}

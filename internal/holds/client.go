@@ -1,0 +1,52 @@
+package holds
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/hint"
+)
+
+// ErrStopping means that a stop has been requested, so no work may start.
+var ErrStopping = errors.New("the container is stopping")
+
+// TakeForProcess takes a hold that lasts until this process exits, through any exec.
+func TakeForProcess(env environ.Env) error {
+	const fix = "start the service with: drainit --holds -- COMMAND"
+	address := env.Get(environ.HoldSocketVar)
+	if address == "" {
+		return hint.New("cannot take a hold: no drainit --holds is above this process ("+environ.HoldSocketVar+" is not set)", fix)
+	}
+	answer, err := ask(address, requestHoldProcess)
+	switch {
+	case answer == replyOK:
+		return nil
+	case answer == replyStopping:
+		return ErrStopping
+	case answer == replyDenied:
+		return hint.New("cannot take a hold: this process is not part of the service that drainit --holds started", fix)
+	case err == nil:
+		err = errors.New("it closed the connection")
+	}
+	return hint.With(fmt.Errorf("cannot take a hold: no drainit --holds answers: %w", err), fix)
+}
+
+func ask(address, request string) (string, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return "", err
+	}
+	defer unix.Close(fd)
+	if err := syscall.Connect(fd, &syscall.SockaddrUnix{Name: address}); err != nil {
+		return "", err
+	}
+	reply(fd, request) // a denial may have closed the connection already, and is still to be read
+	var buf [maxLine]byte
+	n, err := unix.Read(fd, buf[:])
+	return strings.TrimSpace(string(buf[:max(n, 0)])), err
+}

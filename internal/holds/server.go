@@ -1,0 +1,192 @@
+// Package holds lets the service's processes keep the stop signal back while
+// they finish a unit of work. docs/workers.md has the protocol.
+package holds
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/localsock"
+	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/procfs"
+)
+
+// The protocol's requests and replies, one to a line.
+const (
+	requestHold        = "hold"
+	requestHoldProcess = "hold-process"
+	requestRelease     = "release"
+
+	replyOK       = "ok"
+	replyStopping = "stopping"
+	replyDenied   = "denied"
+	replyUnknown  = "error unknown request"
+
+	maxLine = 64
+)
+
+// Hold is one open hold.
+type Hold struct {
+	procfs.ID
+	Since time.Duration
+}
+
+// Host is what the server needs to know of the supervisor, and tell it.
+type Host struct {
+	// Owns reports whether a process belongs to the service.
+	Owns func(peer unix.Ucred) bool
+	// Granting reports whether no stop has been requested, up to this instant.
+	Granting func() bool
+	// Changed is called when the first hold opens and when the last one ends.
+	Changed func(open bool)
+}
+
+type client struct {
+	Hold
+	fd      int // -1 once a hold has outlived its connection
+	process bool
+	line    []byte
+}
+
+// Server grants and tracks holds.
+type Server struct {
+	localsock.Socket
+	loop    *poll.Loop
+	host    Host
+	holders map[*client]bool
+	pruneAt int // the number of holders at which the dead are looked for
+}
+
+// Listen opens the socket.
+func Listen(loop *poll.Loop, host Host) (*Server, error) {
+	socket, err := localsock.Bind("holds", unix.SOCK_STREAM)
+	s := &Server{Socket: socket, loop: loop, host: host, holders: map[*client]bool{}}
+	if err == nil {
+		err = unix.Listen(s.FD, unix.SOMAXCONN)
+	}
+	if err == nil {
+		err = loop.Serve(s.FD, s.accept, func() {})
+	}
+	if err != nil {
+		socket.Remove()
+		return nil, fmt.Errorf("cannot open the socket for holds: %w", err)
+	}
+	return s, nil
+}
+
+func (s *Server) accept(fd int) {
+	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || !s.host.Owns(*peer) {
+		reply(fd, replyDenied)
+		_ = unix.Close(fd)
+		return
+	}
+	c := &client{fd: fd}
+	c.PID = int(peer.Pid)
+	if p, err := procfs.Read(c.PID); err == nil {
+		c.ID = p.ID
+	}
+	if s.loop.Watch(fd, poll.Readable, func() { s.read(c) }) != nil {
+		_ = unix.Close(fd)
+	}
+}
+
+func (s *Server) read(c *client) {
+	var buf [maxLine]byte
+	n, err := unix.Read(c.fd, buf[:])
+	if errors.Is(err, unix.EAGAIN) {
+		return
+	}
+	c.line = append(c.line, buf[:max(n, 0)]...)
+	open := n > 0
+	for open && bytes.IndexByte(c.line, '\n') >= 0 {
+		request, rest, _ := bytes.Cut(c.line, []byte("\n"))
+		if text := strings.ToLower(string(bytes.TrimSpace(request))); text != "" {
+			open = s.answer(c, text)
+		}
+		c.line = append(c.line[:0], rest...)
+	}
+	if len(c.line) >= maxLine {
+		reply(c.fd, replyUnknown)
+		open = false
+	}
+	if !open {
+		s.loop.Close(c.fd)
+		if c.fd = -1; !c.process {
+			s.release(c)
+		}
+	}
+}
+
+// answer serves one request, and reports whether the connection is still usable.
+func (s *Server) answer(c *client, request string) bool {
+	switch request {
+	case requestHold, requestHoldProcess:
+		if !s.host.Granting() {
+			return reply(c.fd, replyStopping)
+		}
+		c.process = request == requestHoldProcess
+		s.grant(c)
+		return reply(c.fd, replyOK)
+	case requestRelease:
+		// The reply goes first, because the release may let the stop signal out.
+		defer s.release(c)
+		return reply(c.fd, replyOK)
+	}
+	return reply(c.fd, replyUnknown)
+}
+
+func reply(fd int, line string) bool {
+	n, _ := unix.Write(fd, []byte(line+"\n"))
+	return n == len(line)+1
+}
+
+func (s *Server) grant(c *client) {
+	if len(s.holders) >= s.pruneAt {
+		s.Prune()
+		s.pruneAt = 2*len(s.holders) + 16
+	}
+	if !s.holders[c] {
+		c.Since, s.holders[c] = s.loop.Now(), true
+		if len(s.holders) == 1 {
+			s.host.Changed(true)
+		}
+	}
+}
+
+func (s *Server) release(c *client) {
+	if s.holders[c] {
+		if delete(s.holders, c); len(s.holders) == 0 {
+			s.host.Changed(false)
+		}
+	}
+}
+
+// Prune ends the holds of processes that have died. A closed connection does
+// not tell: a child may have inherited it, and hold-process needs none.
+func (s *Server) Prune() {
+	for c := range s.holders {
+		gone := errors.Is(unix.Kill(c.PID, 0), unix.ESRCH)
+		if !gone && procfs.Look() != procfs.Blind {
+			p, err := procfs.Read(c.PID)
+			gone = err == nil && (p.ID != c.ID || p.State == procfs.Zombie)
+		}
+		if gone {
+			s.release(c)
+		}
+	}
+}
+
+// Open returns the open holds, in no order.
+func (s *Server) Open() []Hold {
+	var open []Hold
+	for c := range s.holders {
+		open = append(open, c.Hold)
+	}
+	return open
+}

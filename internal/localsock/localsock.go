@@ -1,0 +1,49 @@
+// Package localsock makes the Unix sockets through which the service talks to drainit.
+package localsock
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Socket is a bound, non-blocking Unix socket.
+type Socket struct {
+	FD int
+	// Address is a path, or an abstract name with "@" for its leading NUL.
+	Address string
+}
+
+// Bind makes a socket of the given type at a path if any usual place is
+// writable, because some clients cannot use anything else, and otherwise at an
+// abstract name. Anyone may connect: the service can change its user, so callers
+// must check who the peer is.
+func Bind(purpose string, socketType int) (Socket, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, socketType|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return Socket{}, err
+	}
+	name := fmt.Sprintf("drainit-%s-%016x", purpose, rand.Uint64())
+	for _, dir := range []string{"/dev/shm/", "/run/", "/tmp/"} {
+		if unix.Bind(fd, &unix.SockaddrUnix{Name: dir + name}) == nil {
+			return Socket{fd, dir + name}, unix.Chmod(dir+name, 0o666)
+		}
+	}
+	// Some clients, Node 20 among them, pad an abstract name with NULs to the
+	// full size of the field. A name that fills it is the same to all of them.
+	// libsystemd refuses one that long, and so does x/sys.
+	if name = "@" + name; socketType == unix.SOCK_STREAM {
+		name += strings.Repeat("-", len(unix.RawSockaddrUnix{}.Path)-len(name))
+	}
+	return Socket{fd, name}, syscall.Bind(fd, &syscall.SockaddrUnix{Name: name})
+}
+
+// Remove deletes the socket's path, if it has one.
+func (s Socket) Remove() {
+	if strings.HasPrefix(s.Address, "/") {
+		_ = unix.Unlink(s.Address)
+	}
+}

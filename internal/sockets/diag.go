@@ -1,0 +1,100 @@
+package sockets
+
+import (
+	"encoding/binary"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The parts of <linux/inet_diag.h> that x/sys lacks.
+const (
+	diagInfo        = 2 // INET_DIAG_INFO: the attribute that holds tcp_info
+	diagRequestSize = 56
+	diagMessageSize = 72
+)
+
+// dump calls visit for each TCP socket in one of the states, through sock_diag.
+func (t *Table) dump(states uint32, visit func(socket)) error {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if t.buf == nil {
+		t.buf = make([]byte, 8192) // NLMSG_GOODSIZE
+	}
+	for _, family := range [...]byte{unix.AF_INET, unix.AF_INET6} {
+		var request [unix.NLMSG_HDRLEN + diagRequestSize]byte
+		binary.NativeEndian.PutUint32(request[0:], uint32(len(request)))
+		binary.NativeEndian.PutUint16(request[4:], unix.SOCK_DIAG_BY_FAMILY)
+		binary.NativeEndian.PutUint16(request[6:], unix.NLM_F_REQUEST|unix.NLM_F_DUMP)
+		body := request[unix.NLMSG_HDRLEN:]
+		body[0], body[1], body[2] = family, unix.IPPROTO_TCP, 1<<(diagInfo-1)
+		binary.NativeEndian.PutUint32(body[4:], states)
+		if _, err := unix.Write(fd, request[:]); err != nil {
+			return err
+		}
+		if err := t.readDump(fd, visit); err != nil && family == unix.AF_INET { // IPv6 may be absent
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Table) readDump(fd int, visit func(socket)) error {
+	for {
+		n, err := unix.Read(fd, t.buf)
+		if err != nil {
+			return err
+		}
+		for rest := t.buf[:n]; len(rest) >= unix.NLMSG_HDRLEN; {
+			length := int(binary.NativeEndian.Uint32(rest))
+			if length < unix.NLMSG_HDRLEN || length > len(rest) {
+				return unix.EPROTO
+			}
+			body := rest[unix.NLMSG_HDRLEN:length]
+			if binary.NativeEndian.Uint16(rest[4:]) != unix.SOCK_DIAG_BY_FAMILY {
+				// NLMSG_DONE and NLMSG_ERROR both start with zero or a negative errno.
+				if len(body) >= 4 && binary.NativeEndian.Uint32(body) != 0 {
+					return unix.Errno(-int32(binary.NativeEndian.Uint32(body)))
+				}
+				return nil
+			}
+			if len(body) >= diagMessageSize {
+				visit(parseDiag(body))
+			}
+			rest = rest[min(align(length), len(rest)):]
+		}
+	}
+}
+
+func align(n int) int { return (n + 3) &^ 3 }
+
+func parseDiag(message []byte) socket {
+	s := socket{
+		state:  state(message[1]),
+		local:  Port(binary.BigEndian.Uint16(message[4:])),
+		remote: Port(binary.BigEndian.Uint16(message[6:])),
+		unread: binary.NativeEndian.Uint32(message[56:]),
+		unsent: binary.NativeEndian.Uint32(message[60:]),
+		inode:  binary.NativeEndian.Uint32(message[68:]),
+	}
+	for rest := message[diagMessageSize:]; len(rest) >= 4; {
+		length := int(binary.NativeEndian.Uint16(rest))
+		if length < 4 || length > len(rest) {
+			break
+		}
+		if binary.NativeEndian.Uint16(rest[2:]) == diagInfo {
+			var info unix.TCPInfo // older kernels fill less of it
+			copied := copy(unsafe.Slice((*byte)(unsafe.Pointer(&info)), unsafe.Sizeof(info)), rest[4:length])
+			s.timed = copied >= int(unsafe.Offsetof(info.Delivery_rate))
+			s.sinceSent = time.Duration(info.Last_data_sent) * time.Millisecond
+			s.sinceReceived = time.Duration(info.Last_data_recv) * time.Millisecond
+			s.sent, s.received = info.Data_segs_out > 0, info.Data_segs_in > 0
+		}
+		rest = rest[min(align(length), len(rest)):]
+	}
+	return s
+}

@@ -1,0 +1,94 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/poll"
+)
+
+const (
+	// pipeAtomic is the size up to which a write to a pipe is all or nothing.
+	pipeAtomic = 4096
+	// unreadInterval is how often the stop looks whether its text has been read.
+	unreadInterval = 20 * time.Millisecond
+	// backgroundRetry is the pause after a terminal refuses a background read.
+	backgroundRetry = 500 * time.Millisecond
+)
+
+// stdinRelay copies drainit's stdin to the service through a pipe, so that the
+// stop can write to it too. The pipe stays open past the end of the user's
+// input, for the same reason.
+type stdinRelay struct {
+	service, fd int // the two ends
+
+	mu      sync.Mutex
+	midLine bool
+}
+
+func newStdinRelay() (*stdinRelay, error) {
+	var pipe [2]int
+	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("cannot create a pipe for --stop-stdin: %w", err)
+	}
+	return &stdinRelay{service: pipe[0], fd: pipe[1]}, unix.SetNonblock(pipe[1], true)
+}
+
+// copy runs beside the loop, because stdin may be a file that cannot be polled.
+func (r *stdinRelay) copy() {
+	buf := make([]byte, pipeAtomic)
+	await := func(fd int, event int16) { _, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1) }
+	for {
+		n, err := unix.Read(unix.Stdin, buf)
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+			await(unix.Stdin, unix.POLLIN)
+		case errors.Is(err, unix.EIO):
+			time.Sleep(backgroundRetry)
+		case n <= 0:
+			return
+		}
+		for n > 0 && errors.Is(r.write(string(buf[:n]), false), unix.EAGAIN) {
+			await(r.fd, unix.POLLOUT)
+		}
+	}
+}
+
+func (r *stdinRelay) write(text string, onNewLine bool) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if onNewLine && r.midLine {
+		text = "\n" + text
+	}
+	_, err := unix.Write(r.fd, []byte(text))
+	if err == nil {
+		r.midLine = !strings.HasSuffix(text, "\n")
+	}
+	return err
+}
+
+// ask writes text as a line, and calls done once the service has read it.
+func (r *stdinRelay) ask(loop *poll.Loop, text string, done func(error)) {
+	written := false
+	var timer *poll.Timer
+	timer = loop.NewTimer(func() {
+		if !written {
+			err := r.write(strings.TrimSuffix(text, "\n")+"\n", true)
+			if written = err == nil; errors.Is(err, unix.EPIPE) {
+				done(errors.New("the service has closed its standard input"))
+				return
+			}
+		}
+		if unread, _ := unix.IoctlGetUint32(r.fd, unix.TIOCINQ); written && unread == 0 {
+			done(nil)
+		} else {
+			timer.After(unreadInterval)
+		}
+	})
+	timer.At(0)
+}
