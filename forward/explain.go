@@ -67,7 +67,7 @@ func (w *Sweep) reachedChildren(shell procfs.Process, s Snapshot) bool {
 			continue
 		}
 		n := w.notes[p.ID]
-		fired := n != nil && n.caughtAs == p.Name && !p.Caught.Has(w.signalFor(p, s))
+		fired := n != nil && n.handlerHasGone(p, w.signalFor(p, s))
 		if !fired && !w.Reached(p.ID) {
 			return false
 		}

@@ -71,6 +71,7 @@ type note struct {
 	parent   *note // its last parent other than drainit
 	late     bool  // it started after the first step
 	handles  bool  // it was seen able to act on its signal, and so to forward it
+	caught   bool  // it was seen with a handler, while it had this name
 	caughtAs string
 	drainBy  time.Duration // for a pipe reader whose writers have gone
 }
@@ -127,8 +128,8 @@ func (w *Sweep) Step(now time.Duration, s Snapshot) Plan {
 		switch {
 		case at > now:
 			plan.Next = min(plan.Next, at)
-		case n.caughtAs == p.Name && !p.Caught.Has(sig):
-			// A one-shot handler has fired, and a second signal would kill it.
+		case n.handlerHasGone(p, sig):
+			// A second signal would kill it.
 			n.progress, plan.Spared = spared, append(plan.Spared, p)
 		default:
 			w.deliver(&plan, now, p, s, byPID)
@@ -161,7 +162,7 @@ func (w *Sweep) takeNotes(s Snapshot) map[int]*note {
 		sig := w.signalFor(p, s)
 		n.handles = n.handles || p.Handles(sig)
 		if p.Caught.Has(sig) {
-			n.caughtAs = p.Name // an exec also removes handlers, but changes the name
+			n.caught, n.caughtAs = true, p.Name
 		}
 	}
 	if len(w.notes) > 2*len(byPID)+1024 {
@@ -192,6 +193,12 @@ func (w *Sweep) grace(n *note, s Snapshot) time.Duration {
 		return 0 // an old orphan, which only the service could have signalled
 	}
 	return forwardGrace
+}
+
+// handlerHasGone reports whether a one-shot handler has fired. An exec also
+// removes handlers, but changes the name.
+func (n *note) handlerHasGone(p procfs.Process, sig syscall.Signal) bool {
+	return n.caught && n.caughtAs == p.Name && !p.Caught.Has(sig)
 }
 
 // drainedAt returns when a pipe reader has had its time to finish.

@@ -3,6 +3,7 @@ package health
 import (
 	"bytes"
 	"fmt"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -45,7 +46,8 @@ func ListenNotify(loop *poll.Loop, believe func(sender unix.Ucred) bool, notifie
 		// descriptors that were sent, which is what BARRIER=1 waits for.
 		control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
 		err = loop.Watch(socket.FD, poll.Readable, func() {
-			n, controlSize, _, _, err := unix.Recvmsg(socket.FD, datagram, control, unix.MSG_CMSG_CLOEXEC)
+			// x/sys's version would link a parser for every family of address.
+			n, controlSize, _, _, err := syscall.Recvmsg(socket.FD, datagram, control, unix.MSG_CMSG_CLOEXEC)
 			if err != nil {
 				return
 			}

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/procfs"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/reaper"
 	"github.com/drainit/drainit/supervisor/lifecycle"
@@ -34,16 +36,17 @@ func (s *supervisor) preStartCommands(value string) ([][]string, error) {
 		words, err := program.Split(value)
 		return [][]string{words}, err
 	}
-	entries, err := os.ReadDir(value)
+	names, err := procfs.Names(value)
 	if err != nil {
-		return nil, fmt.Errorf("cannot list the pre-start hooks: %w", err)
+		return nil, fmt.Errorf("cannot list the pre-start hooks in %s: %w", value, err)
 	}
+	sort.Sort(sort.StringSlice(names)) //nolint:staticcheck // the generic sort adds 15 KB for each type
 	var commands [][]string
-	for _, entry := range entries {
-		path := strings.TrimSuffix(value, "/") + "/" + entry.Name()
+	for _, name := range names {
+		path := strings.TrimSuffix(value, "/") + "/" + name
 		info, err := os.Stat(path) // through links, which is how a ConfigMap is mounted
 		switch {
-		case strings.HasPrefix(entry.Name(), "."), err == nil && info.IsDir():
+		case strings.HasPrefix(name, "."), err == nil && info.IsDir():
 		case err == nil && info.Mode()&0o111 == 0:
 			s.log.Warn(logging.ConfigWarning, "skipping "+path+", which is not executable", logging.Hint("run chmod +x on it if it is a hook"))
 		default:

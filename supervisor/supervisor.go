@@ -59,7 +59,7 @@ func Run(config *Config, signals *forward.Receiver, log *logging.Logger) int {
 	s.deadline = loop.NewTimer(func() { s.step(lifecycle.Event{Kind: lifecycle.Deadline}) })
 	s.initChildren()
 	s.initSweeper()
-	boot.ReserveThreads(config.threads())
+	boot.Reserve(config.threads())
 
 	s.start()
 	for s.settle(); s.state.Phase != lifecycle.Done; s.settle() {

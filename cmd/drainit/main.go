@@ -2,7 +2,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -59,13 +58,9 @@ func supervise(args []string, env environ.Env) int {
 
 // complain reports an error from before there is a logger, and returns code.
 func complain(err error, code int) int {
-	text := "drainit: " + logging.Printable(err.Error()) + "\n"
-	if fix := hint.Of(err); fix != "" {
-		text += "drainit: hint: " + logging.Printable(fix) + "\n"
-	}
-	_, _ = unix.Write(unix.Stderr, []byte(text))
+	_, _ = unix.Write(unix.Stderr, logging.AsText(err.Error(), hint.Of(err)))
 	return code
 }
 
 // say prints to stdout. os.Stdout would turn a closed pipe into another exit code.
-func say(text string) { _, _ = unix.Write(unix.Stdout, fmt.Appendln(nil, text)) }
+func say(text string) { _, _ = unix.Write(unix.Stdout, []byte(text+"\n")) }

@@ -20,6 +20,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -99,10 +100,12 @@ func Environ() []string {
 	return block
 }
 
-// ReserveThreads makes the runtime start n threads and leave them idle. It
-// aborts the process when it cannot start a thread, so it must never need a
-// new one after the service has had the chance to fill the task limit.
-func ReserveThreads(n int) {
+// Reserve has the runtime open its poller, and start n threads and leave them
+// idle. It does both on first need and aborts the process if it cannot, by when
+// the descriptor limit or the task limit may be full.
+func Reserve(n int) {
+	time.AfterFunc(time.Hour, func() {}).Stop()
+
 	var pinned, released sync.WaitGroup
 	release := make(chan struct{})
 	pinned.Add(n - 1) // the last thread is the one that the runtime starts to run the rest

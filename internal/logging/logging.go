@@ -80,25 +80,33 @@ func (l *Logger) Log(level zapcore.Level, event Event, message string, fields ..
 	if level < l.options.Level {
 		return
 	}
-	if l.core == nil {
+	if l.queue == nil {
 		l.open()
 	}
 	if dropped := l.queue.takeDropped(); dropped > 0 {
 		l.Warn(LinesDropped, "dropped "+strconv.Itoa(dropped)+" log lines while stderr was full")
 	}
-	entry := zapcore.Entry{Level: level, Time: time.Now().UTC(), LoggerName: "drainit", Message: message}
 	if l.options.Format == JSON {
+		entry := zapcore.Entry{Level: level, Time: time.Now().UTC(), LoggerName: "drainit", Message: message}
 		_ = l.core.Write(entry, append([]Field{String("event", string(event))}, fields...))
 		return
 	}
-	entry.Message = Printable(message)
-	_ = l.core.Write(entry, nil)
+	fix := ""
 	for _, field := range fields {
 		if field.Key == hintKey {
-			entry.Message = "hint: " + Printable(field.String)
-			_ = l.core.Write(entry, nil)
+			fix = field.String
 		}
 	}
+	_, _ = l.queue.Write(AsText(message, fix))
+}
+
+// AsText returns a message, and its hint if it has one, as lines for a person.
+func AsText(message, fix string) []byte {
+	text := "drainit: " + Printable(message) + "\n"
+	if fix != "" {
+		text += "drainit: hint: " + Printable(fix) + "\n"
+	}
+	return []byte(text)
 }
 
 // Flush gives stderr a short time to take the lines that are still queued.
@@ -116,11 +124,7 @@ func (l *Logger) open() {
 			l.options.Format = Text
 		}
 	}
-	config := zapcore.EncoderConfig{NameKey: "logger", MessageKey: "message", ConsoleSeparator: ": "}
-	if l.options.Format == Text {
-		l.core = zapcore.NewCore(zapcore.NewConsoleEncoder(config), l.queue, l.options.Level)
-		return
-	}
+	config := zapcore.EncoderConfig{NameKey: "logger", MessageKey: "message"}
 	config.TimeKey, config.EncodeTime = "time", zapcore.TimeEncoderOfLayout("2006-01-02T15:04:05.000000Z")
 	config.LevelKey, config.EncodeLevel = "severity", encodeSeverity
 	l.core = zapcore.NewCore(zapcore.NewJSONEncoder(config), l.queue, l.options.Level)

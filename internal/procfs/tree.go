@@ -9,28 +9,35 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Numbers returns the numeric names in a directory of /proc.
-func Numbers(dir string) ([]int, error) {
+// Names returns the names in a directory, unsorted.
+func Names(dir string) ([]string, error) {
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(fd)
-	var numbers []int
+	var names []string
 	var buf [2048]byte
 	for {
 		n, err := unix.ReadDirent(fd, buf[:])
 		if n <= 0 {
-			return numbers, err
+			return names, err
 		}
-		_, _, names := unix.ParseDirent(buf[:n], -1, nil)
-		for _, name := range names {
-			if name[0] <= '9' {
-				number, _ := strconv.Atoi(name)
-				numbers = append(numbers, number)
-			}
+		_, _, names = unix.ParseDirent(buf[:n], -1, names)
+	}
+}
+
+// Numbers returns the numeric names in a directory of /proc.
+func Numbers(dir string) ([]int, error) {
+	names, err := Names(dir)
+	numbers := make([]int, 0, len(names))
+	for _, name := range names {
+		if name[0] <= '9' {
+			number, _ := strconv.Atoi(name)
+			numbers = append(numbers, number)
 		}
 	}
+	return numbers, err
 }
 
 // Tree returns the live processes for which root is true and their descendants,

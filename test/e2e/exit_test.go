@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/drainit/drainit/test/rig"
+)
+
+func TestExitByItself(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		flags  flags
+		script string
+		want   int
+	}{
+		"success":                    {nil, "exit 0", 0},
+		"failure":                    {nil, "exit 42", 42},
+		"a signal":                   {nil, "kill -USR2 $$", 140},
+		"SIGKILL":                    {nil, "kill -KILL $$", 137},
+		"-e":                         {flags{"-e", "3", "-e", "143"}, "exit 3", 0},
+		"-e for another code":        {flags{"-e", "3"}, "exit 4", 4},
+		"a helper is left":           {nil, "sleep 1000 & exit 7", 7},
+		"an orphan fails":            {nil, "(exit 9 &); exit 0", 0},
+		"nothing to interrupt":       {flags{"--fail-if-interrupted"}, "exit 0", 0},
+		"tini's and dumb-init flags": {flags{"-s", "-c", "-g"}, "exit 5", 5},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			r := rig.Drain(t, with(c.flags, "sh", "-c", c.script)...)
+			r.Exits(c.want)
+			if name != "an orphan fails" { // which may or may not be left behind
+				rig.Equal(t, "stderr", r.Err.String(), "")
+			}
+		})
+	}
+}
+
+func TestExitKeepsItsOwnCodeWhenAHelperMustBeKilled(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "-t", "200ms", "sh", "-c", "trap '' TERM; sleep 1000 & exit 7")
+	r.Exits(7)
+	r.Event("kill_sent")
+}
+
+func TestExitAfterAStop(t *testing.T) {
+	t.Parallel()
+	const worker = "puppet worker -drain 50ms"
+	for name, c := range map[string]struct {
+		flags  flags
+		script string
+		want   int
+	}{
+		"clean":                   {nil, "exec " + worker, 0},
+		"the worker fails":        {nil, "exec " + worker + " -exit 3", 3},
+		"it fails behind a shell": {nil, worker + " -exit 3; echo done", 3},
+		"a helper dies first":     {nil, "sleep 1000 & " + worker + " -exit 3; :", 3},
+		"-e 143":                  {flags{"-e", "143"}, worker + "; :", 0},
+		"-e 143 hides no failure": {flags{"-e", "143"}, worker + " -exit 3; :", 3},
+		"interrupted":             {flags{"--fail-if-interrupted"}, "exec " + worker, 143},
+		"interrupted and failed":  {flags{"--fail-if-interrupted"}, "exec " + worker + " -exit 3", 3},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			r := rig.Drain(t, with(c.flags, "sh", "-c", c.script)...)
+			r.Out.Await("worker ready")
+			r.Stops(c.want)
+			r.Out.Has("worker done")
+		})
+	}
+}
+
+func TestExitOfTheServiceStopsWhatItLeftGracefully(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "sh", "-c", "puppet worker -drain 100ms -exit 9 & read go; exit 4")
+	r.Out.Await("worker ready")
+	r.Tell("")
+	r.Exits(4)
+	r.Out.Has("worker got TERM", "worker done")
+}
+
+func TestExitEndsTheDrainDelay(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--drain-delay", "1h", "puppet", "obey")
+	r.Out.Await("obeying")
+	r.Signal(syscall.SIGTERM)
+	r.Event("shutdown_requested")
+	r.Tell("exit 6")
+	r.Exits(6)
+}
+
+func TestExitOfAKilledDrainitTakesTheServiceAlong(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Spec{NotPID1: true, Args: stubborn})
+	r.Out.Await("ready")
+	r.Signal(syscall.SIGKILL)
+	r.Exits(-9) // which waits for the service to close its stderr
+}

@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"io"
+	"net"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/drainit/drainit/test/rig"
+)
+
+func TestHoldKeepsTheSignalBack(t *testing.T) {
+	t.Parallel()
+	for prefix, readOnly := range map[string]bool{"/": false, "@": true} {
+		parallel(t, prefix, func(t *testing.T) {
+			port := rig.Port()
+			r := obeying(t, rig.Spec{Setup: rig.Setup{ReadOnly: readOnly}, Args: flags{"--holds", "--health-addr", port}})
+			address := order(r, "env DRAINIT_HOLD_SOCKET")
+			rig.Equal(t, "kind of address", address[:1], prefix)
+			for _, line := range []string{"hold", "release", "hold"} {
+				rig.Equal(t, line, order(r, line), "ok")
+			}
+			if s := getStatus(t, port); s.Holds != 1 || len(s.Holders) != 1 {
+				t.Fatalf("status: %+v", s)
+			}
+
+			stranger, err := net.Dial("unix", address)
+			rig.Must(t, err)
+			answer, _ := io.ReadAll(stranger)
+			rig.Equal(t, "answer to a stranger", string(answer), "denied\n")
+			rig.Must(t, stranger.Close())
+
+			r.Signal(syscall.SIGTERM)
+			rig.Equal(t, "a hold just after the request", order(r, "hold"), "stopping")
+			e := r.Event("still_waiting")
+			rig.InOrder(t, e.Message, "1 hold", "puppet (pid")
+			r.Err.Lacks("stop_signal_sent")
+			r.Tell("release")
+			r.Exits(143)
+		})
+	}
+}
+
+func TestHoldCommand(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--holds", "sh", "-c", `trap : TERM
+		drainit hold -- sh -c 'exit 9'; echo "first $?"
+		drainit hold -- ./missing; echo "missing $?"
+		drainit hold -- sh -c 'sleep 1000 & echo working; read go; echo finished'
+		drainit hold -- echo late; echo "refused $?"`)
+	r.Out.Await("working")
+	r.Signal(syscall.SIGTERM)
+	r.Event("shutdown_requested")
+	r.Tell("")
+	r.Wait() // the helper that the holder left keeps no hold open
+	r.Out.Has("first 9", "missing 127", "working", "finished")
+	r.Out.Lacks("late")
+}
+
+func TestHoldIsRefusedAfterTheRequest(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--holds", "--drain-delay", "1h", "sh", "-c", "echo ready; read go; drainit hold -- echo late")
+	r.Out.Await("ready")
+	r.Signal(syscall.SIGTERM)
+	r.Tell("")
+	r.Exits(75)
+	r.Out.Lacks("late")
+}
+
+func TestHoldNeverPretends(t *testing.T) {
+	t.Parallel()
+	other := order(obeying(t, rig.Spec{NotPID1: true, Args: flags{"--holds"}}), "env DRAINIT_HOLD_SOCKET")
+	for _, address := range []string{"", "/missing", other} {
+		r := rig.Start(t, rig.Spec{NotPID1: true, Env: flags{"DRAINIT_HOLD_SOCKET=" + address}, Args: flags{"hold", "--", "echo", "ran"}})
+		r.Exits(125)
+		r.Err.Has("cannot take a hold", "--holds")
+		r.Out.Lacks("ran")
+	}
+}
+
+func TestHoldManyAtOnceEndWithTheirHolders(t *testing.T) {
+	t.Parallel()
+	port := rig.Port()
+	r := rig.Drain(t, "--holds", "--health-addr", port, "sh", "-c", strings.Repeat("drainit hold -- sleep 1000 &\n", 100)+"exec puppet signals TERM")
+	rig.Eventually(t, "100 holds", func() bool { return getStatus(t, port).Holds == 100 })
+	r.Out.Await("listening")
+	r.Signal(syscall.SIGTERM)
+	r.Event("shutdown_requested")
+	for _, p := range descendants(t, r) {
+		if p.Name != "puppet" { // their parent never reaps them
+			r.Out.Lacks("got TERM")
+			rig.Must(t, syscall.Kill(p.PID, syscall.SIGKILL))
+		}
+	}
+	r.Exits(0)
+}
+
+func TestHoldRunsToTheDeadline(t *testing.T) {
+	t.Parallel()
+	r := obeying(t, rig.Spec{Args: flags{"--holds", "-t", "200ms"}})
+	order(r, "hold")
+	r.Stops(137)
+	rig.Equal(t, "cause", r.Event("kill_sent").Processes[0].Cause, "holds")
+}
+
+func TestHoldOutlastsTheService(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "-v", "--holds", "sh", "-c", `exec 3<&0; drainit hold -- sh -c 'kill $PPID; read go; echo finished' <&3 & wait`)
+	r.Event("process_exited")
+	r.Tell("")
+	r.Exits(143)
+	r.Out.Has("finished")
+}
+
+func TestHoldAfterTheUserDrop(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	rig.Equal(t, "output", output(t, rig.Spec{Setup: rig.Setup{ReadOnly: true}, Dir: "/",
+		Args: flags{"--holds", "-u", "4321", "drainit", "hold", "id", "-u"}}), "4321\n")
+}
