@@ -44,7 +44,7 @@ func drillGroup(o *drill.Options) group {
 			help: "Chooses the moments of the stops."},
 		{name: "kill", set: into(&o.Kill, readSwitch),
 			help: "Stop with SIGKILL, to test recovery."},
-		{name: "verify", value: "CMD", set: into(&o.Verify, readCommand),
+		{name: "verify", value: "CMD", set: into(&o.Verify, program.Split),
 			help: "Run this after each run. It must exit 0."},
 		{name: "json", set: into(&o.JSON, readSwitch),
 			help: "Print the result as one JSON object."},

@@ -12,6 +12,7 @@ import (
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/sigset"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
@@ -42,13 +43,13 @@ func (s *settings) stopOptions() []option {
 			help: "Signals that request a stop."},
 		{name: "stop-signal", value: "SIG[@DUR]", repeats: true, fallback: "the signal received", set: each(onto(&l.Ladder, readRung)),
 			help: "What the service gets. Repeat it for a ladder: `TERM`, then `INT@5s`, 5 s after the first step."},
-		{name: "stop-command", value: "CMD", set: into(&s.StopCommand, readCommand),
+		{name: "stop-command", value: "CMD", set: into(&s.StopCommand, program.Split),
 			help: "Run this in place of the first signal. If it fails, signal."},
 		{name: "stop-stdin", value: "TEXT", set: into(&s.StopStdin, readText),
 			help: "Write this line to the service's stdin in place of the first signal. If it is not read, signal."},
-		{name: "pre-stop", value: "CMD", set: into(&s.PreStop, readCommand),
+		{name: "pre-stop", value: "CMD", set: into(&s.PreStop, program.Split),
 			help: "Run this just before the stop signal."},
-		{name: "post-stop", value: "CMD", set: into(&s.PostStop, readCommand),
+		{name: "post-stop", value: "CMD", set: into(&s.PostStop, program.Split),
 			help: "Run this after the service, however it ended, with `$DRAINIT_EXIT_CODE`."},
 		{name: "hook-timeout", value: "DUR", fallback: "10s", set: into(&l.HookTimeout, readLimit),
 			help: "Limit for each of the four above, or `none`."},
@@ -232,7 +233,7 @@ func readName(text string) (string, error) {
 func readPreStart(text string) (_ string, err error) {
 	text = strings.TrimSpace(text)
 	if info, statErr := os.Stat(text); statErr != nil || !info.IsDir() {
-		_, err = readCommand(text)
+		_, err = program.Split(text)
 	}
 	return text, err
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/hint"
-	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
@@ -78,8 +77,6 @@ func readText(text string) (string, error) {
 }
 
 func readWord(text string) (string, error) { return readText(strings.TrimSpace(text)) }
-
-func readCommand(text string) ([]string, error) { return program.Split(strings.TrimSpace(text)) }
 
 func readChoice[T ~string](choices ...T) func(string) (T, error) {
 	return func(text string) (T, error) {

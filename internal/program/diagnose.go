@@ -121,13 +121,13 @@ func cpuName(arch string) string {
 	return arch
 }
 
-type elf struct{ cpu, loader string }
+type executable struct{ cpu, loader string }
 
 // parseELF reads the two facts that are needed. debug/elf would bring a DWARF
 // reader and two decompressors into the binary.
-func parseELF(head []byte) (elf, bool) {
+func parseELF(head []byte) (executable, bool) {
 	if len(head) < 64 || !bytes.HasPrefix(head, []byte("\x7fELF")) {
-		return elf{}, false
+		return executable{}, false
 	}
 	var order binary.ByteOrder = binary.LittleEndian
 	if head[5] == 2 {
@@ -135,7 +135,7 @@ func parseELF(head []byte) (elf, bool) {
 	}
 	machine := order.Uint16(head[18:])
 	cpus := map[uint16]string{3: "386", 8: "mips", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "amd64", 183: "arm64", 243: "riscv64", 258: "loong64"}
-	program := elf{cpu: cpus[machine]}
+	program := executable{cpu: cpus[machine]}
 	if program.cpu == "" {
 		program.cpu = "ELF machine " + strconv.Itoa(int(machine))
 	}

@@ -1,0 +1,162 @@
+package health
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/hint"
+)
+
+func FuzzRequest(f *testing.F) {
+	for _, seed := range []string{
+		"GET /ready HTTP/1.1\r\nHost: x\r\n\r\n", "\r\nHEAD /live?a=b HTTP/1.0\n\n", "OPTIONS * HTTP/1.1\r\n\r\n",
+		"GET http://h:1/status HTTP/1.1\r\nA:\r\n\r\n", "GET /metrics HTTP/2.0\r\n\r\n", "GET  / HTTP/1.1\r\n\r\n", "\x16\x03\x01",
+	} {
+		f.Add([]byte(seed), uint8(5))
+	}
+	f.Fuzz(func(t *testing.T, data []byte, cut uint8) {
+		var whole, pieces request
+		result, split := whole.feed(data), incomplete
+		for piece := range slices.Chunk(data, int(cut)+1) {
+			if split == incomplete {
+				split = pieces.feed(piece)
+			}
+		}
+		if split != result || whole != pieces {
+			t.Fatalf("whole: %d %+v; in pieces: %d %+v", result, whole, split, pieces)
+		}
+		if result == incomplete {
+			return
+		}
+		r := responder{report: func(bool) Report { return Report{Ready: true, NotLive: "why"} }}
+		answer := bufio.NewReader(bytes.NewReader(r.respond(&whole, result)))
+		response, err := http.ReadResponse(answer, &http.Request{Method: string(whole.method.bytes())})
+		if err != nil {
+			t.Fatalf("net/http cannot read the answer: %v", err)
+		}
+		defer response.Body.Close()
+		if _, err := io.ReadAll(response.Body); err != nil || answer.Buffered() > 0 {
+			t.Fatalf("the body does not match its length: %v", err)
+		}
+		theirs, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(data)))
+		if err == nil && result == statusOK && theirs.RequestURI == "/ready" && theirs.Method == http.MethodGet && response.StatusCode != http.StatusOK {
+			t.Fatalf("GET /ready got %d", response.StatusCode)
+		}
+	})
+}
+
+func TestAnswersAllocateNothing(t *testing.T) {
+	checks := []*Check{{Name: "ready-1", Kind: TCP}}
+	r := responder{report: func(bool) Report { return Report{Checks: checks} }}
+	for _, path := range []string{"/ready", "/live", "/status", "/metrics", "/other"} {
+		data := []byte("GET " + path + " HTTP/1.1\r\n\r\n")
+		var req request
+		if n := testing.AllocsPerRun(10, func() { req = request{}; r.respond(&req, req.feed(data)) }); n > 0 {
+			t.Errorf("%s allocates %v times", path, n)
+		}
+	}
+}
+
+var replies = map[string]string{
+	"HTTP/1.1 200 OK\r\n": "<nil>",
+	"HTTP/1.0 399\n":      "<nil>",
+	"HTTP/1.1 103 Early\r\nLink: x\r\n\r\nHTTP/1.1 204 No Content\r\n": "<nil>",
+	"HTTP/1.1 400 Bad\r\n":   "HTTP status 400",
+	"HTTP/1.1 101 Other\r\n": "HTTP status 101",
+	"HTTP/1.1 2000 OK\r\n":   errNotHTTP.Error(),
+	"-ERR unknown\r\n":       errNotHTTP.Error(),
+}
+
+func TestReply(t *testing.T) {
+	for text, want := range replies {
+		if complete, verdict := new(replyReader).feed([]byte(text)); !complete || fmt.Sprint(verdict) != want {
+			t.Errorf("%q: %v, %v; want %s", text, complete, verdict, want)
+		}
+	}
+}
+
+func FuzzReply(f *testing.F) {
+	for text := range replies {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		complete, want := new(replyReader).feed(data)
+		var reader replyReader
+		var verdicts []error
+		for piece := range slices.Chunk(data, 1) {
+			if done, verdict := reader.feed(piece); done {
+				verdicts = append(verdicts, verdict)
+			}
+		}
+		if complete != (len(verdicts) == 1) || complete && fmt.Sprint(verdicts[0]) != fmt.Sprint(want) {
+			t.Fatalf("whole: %v, %v; byte by byte: %v", complete, want, verdicts)
+		}
+	})
+}
+
+func FuzzNotify(f *testing.F) {
+	for _, seed := range []string{"READY=1", "STATUS=READY=1\nREADY=10", "MAINPID=2\r\nWATCHDOG=1\r\n", "\x00"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		m := parseMessage([]byte(text))
+		if m.Ready && !strings.Contains(text, "READY=1") || parseMessage([]byte("STATUS="+strings.ReplaceAll(text, "\n", ""))) != (Message{}) {
+			t.Fatalf("%q says more than it holds", text)
+		}
+		if m.Ready = true; parseMessage([]byte(text+"\nREADY=1")) != m {
+			t.Fatalf("READY=1 after %q is misread", text)
+		}
+	})
+}
+
+var targets = map[TargetSpec]string{
+	"tcp://db:5432":               "tcp db 5432 /",
+	" TCP://[::1]:80/\r":          "tcp ::1 80 /",
+	"tcp://:${PORT}":              "tcp localhost 8080 /",
+	"http://Web_1":                "http web_1 80 /",
+	"http://[::1]?a=b#c":          "http ::1 80 /?a=b",
+	"http://h:${NO:-81}/Up?x=%20": "http h 81 /Up?x=%20",
+	"unix:///run/a b.sock":        "unix  0 /run/a b.sock",
+	"file:up":                     "file  0 up",
+	"exec:sh -c 'test ${NO}'":     "exec  0 [sh -c test ${NO}]",
+
+	"": "", "db:5432": "", "tcp://db": "", "tcp://db:0": "", "tcp://db:65536": "", "tcp://db:1/x": "", "tcp://::1:80": "", "https://h/": "",
+	"http://": "", "http://h/a b": "", "http://h/\r\nX: y": "", "http://u:p@h/": "", "file:": "", "exec:": "", "exec:a | b": "", "tcp://${NO}:1": "",
+}
+
+func TestTargets(t *testing.T) {
+	for spec, want := range targets {
+		target, err := spec.Resolve(environ.Env{"PORT=8080"})
+		got := strings.TrimSuffix(fmt.Sprint(target.Kind, " ", target.Host, " ", target.Port, " ", target.Path, target.Args), "[]")
+		if err == nil && got != want || err != nil && (want != "" || hint.Of(err) == "") {
+			t.Errorf("%q: got %q, %v; want %q, or else a hint", spec, got, err, want)
+		}
+	}
+}
+
+func FuzzTarget(f *testing.F) {
+	for spec := range targets {
+		f.Add(string(spec))
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		target, err := TargetSpec(text).Resolve(nil)
+		if err != nil {
+			return
+		}
+		if err := TargetSpec(text).Validate(); err != nil && !strings.Contains(text, "${") {
+			t.Fatalf("it resolves, but does not validate: %v", err)
+		}
+		if target.Kind == HTTP { // no text may add a header or a second request
+			if sent := newDialAttempt(Host{}, target, nil).request; bytes.Count(sent, []byte("\n")) != 6 || new(request).feed(sent) == statusBadRequest {
+				t.Fatalf("the request is %q", sent)
+			}
+		}
+	})
+}

@@ -1,0 +1,69 @@
+package platform
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drainit/drainit/internal/poll"
+)
+
+func TestDetect(t *testing.T) {
+	for variables, want := range map[string]struct {
+		timeout time.Duration
+		labels  string
+	}{
+		"K_SERVICE=s K_REVISION=s-1":                     {cloudRunTimeout, "[{revision s-1}]"},
+		"CLOUD_RUN_WORKER_POOL=p CLOUD_RUN_REVISION=p-1": {cloudRunTimeout, "[{revision p-1}]"},
+		"CLOUD_RUN_JOB=j CLOUD_RUN_TASK_INDEX=0":         {cloudRunTimeout, "[{task_index 0}]"},
+		"K_SERVICE=s KUBERNETES_SERVICE_HOST=h":          {poll.Never, "[]"},
+		"FLY_APP_NAME=a":                                 {poll.Never, "[]"},
+		"AWS_EXECUTION_ENV=AWS_ECS_FARGATE":              {poll.Never, "[]"},
+	} {
+		if p := Detect(strings.Fields(variables), 7); p.Timeout() != want.timeout || fmt.Sprint(p.Labels) != want.labels {
+			t.Errorf("%s: %+v", variables, p)
+		}
+	}
+	if Detect(nil, 1).Timeout() != poll.Never || (Platform{}).Timeout() != 10*time.Second {
+		t.Error("wrong timeout for PID 1, or for no platform")
+	}
+}
+
+func TestMemory(t *testing.T) {
+	for name, c := range map[string]struct {
+		groups, events, limitFile string
+		more                      map[string]string
+	}{
+		"v2 in its own namespace": {"0::/\n", "memory.events", "memory.max", nil},
+		"v2 limited from above":   {"0::/pod/app\n", "pod/app/memory.events", "pod/memory.max", map[string]string{"pod/app/memory.max": "max\n"}},
+		"v1 with the host's path": {"0::/x\n4:cpu,memory:/docker/abc\n", "memory/memory.oom_control", "memory/memory.limit_in_bytes", nil},
+		"v1 on a host": {"4:memory:/a\n", "memory/a/memory.oom_control", "memory/a/memory.limit_in_bytes",
+			map[string]string{"memory/memory.limit_in_bytes": "9223372036854771712\n"}},
+	} {
+		root := t.TempDir()
+		write := func(path, text string) {
+			path = filepath.Join(root, "sys/fs/cgroup", path)
+			if os.MkdirAll(filepath.Dir(path), 0o755) != nil || os.WriteFile(path, []byte(text), 0o644) != nil {
+				t.Fatalf("cannot write %s", path)
+			}
+		}
+		write("../../../proc/self/cgroup", c.groups)
+		write(c.events, "oom_kill_disable 0\noom 9\noom_kill 2\n")
+		write(c.limitFile, "67108864\n")
+		for path, text := range c.more {
+			write(path, text)
+		}
+		m := WatchMemory(root)
+		before := m.Kills()
+		write(c.events, "oom_kill_disable 0\noom 9\noom_kill 3\n")
+		if before != 0 || m.Kills() != 1 || m.Limit() != 64<<20 {
+			t.Errorf("%s: %d kills, then %d, with limit %d", name, before, m.Kills(), m.Limit())
+		}
+	}
+	if m := WatchMemory(t.TempDir()); m.Kills() != 0 || m.Limit() != 0 {
+		t.Error("found something with no cgroup")
+	}
+}

@@ -1,0 +1,161 @@
+package lifecycle
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/sigset"
+	"github.com/drainit/drainit/reaper"
+)
+
+var update = flag.Bool("update", false, "rewrite the right-hand sides of the transcripts")
+
+// TestTranscripts replays testdata/*.txt. A "config" line begins a life, and each
+// line after it is "TIME EVENT -> PHASE ACTIONS CHANGES".
+func TestTranscripts(t *testing.T) {
+	files, _ := filepath.Glob("testdata/*.txt")
+	if len(files) == 0 {
+		t.Fatal("no transcripts")
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			text, err := os.ReadFile(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var state State
+			lines := strings.Split(string(text), "\n")
+			for i, line := range lines {
+				input, _, _ := strings.Cut(line, "->")
+				switch words := strings.Fields(input); {
+				case len(words) == 0 || words[0] == "#":
+				case words[0] == "config":
+					state = New(parseConfig(t, words[1:]))
+				default:
+					if state, lines[i] = replay(t, state, words); lines[i] != line && !*update {
+						t.Errorf("line %d:\n got %s\nwant %s", i+1, lines[i], line)
+					}
+				}
+			}
+			if *update {
+				if err := os.WriteFile(file, []byte(strings.Join(lines, "\n")), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
+func replay(t *testing.T, before State, words []string) (State, string) {
+	now, event := duration(t, words[0]), parseEvent(t, words[1:])
+	if event.Kind == Deadline && now != before.Next() {
+		t.Fatalf("%q: the deadline is at %s", words, before.Next())
+	}
+	if now > before.Next() {
+		t.Fatalf("%q: a deadline at %s was passed over", words, before.Next())
+	}
+	after, actions := Step(before, now, event)
+	var effects []string
+	for _, a := range actions {
+		effects = append(effects, describe(a, after))
+	}
+	if before.Ready() != after.Ready() {
+		effects = append(effects, "ready="+strconv.FormatBool(after.Ready()))
+	}
+	if before.Live() != after.Live() {
+		effects = append(effects, "live="+strconv.FormatBool(after.Live()))
+	}
+	line := fmt.Sprintf("%-6s %-18s -> %-9s %s", words[0], strings.Join(words[1:], " "), after.Phase, strings.Join(effects, ", "))
+	return after, strings.TrimSpace(line)
+}
+
+func describe(a Action, s State) string {
+	sig := forward.Name(a.Order.Signal)
+	if a.Order.ServerOnly {
+		sig += " for the server"
+	}
+	return map[ActionKind]string{
+		Forward: "forward " + sig, BeginStop: "begin", WatchConnections: "watch connections", AbandonConnections: "give up on connections",
+		RunHook: "run " + string(a.Hook), AbandonHook: "abandon " + string(a.Hook), Sweep: "send " + sig, Follow: "follow",
+		Report: "report", Kill: "KILL all", Exit: "exit " + strconv.Itoa(s.ExitCode()),
+	}[a.Kind]
+}
+
+func duration(t *testing.T, text string) time.Duration {
+	if text == "none" {
+		return Never
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
+func signal(text string) syscall.Signal {
+	sig, _ := forward.Parse(text)
+	return sig
+}
+
+func parseConfig(t *testing.T, words []string) *Config {
+	c := &Config{
+		Timeout: 10 * time.Second, OwnTimeout: 10 * time.Second, HookTimeout: 10 * time.Second, LiveUntil: UntilExit,
+		StopOn: sigset.Of(syscall.SIGTERM, syscall.SIGINT), Rewrites: forward.Rewrites{},
+	}
+	durations := map[string]*time.Duration{"timeout": &c.Timeout, "drain-delay": &c.DrainDelay, "hook-timeout": &c.HookTimeout}
+	switches := map[string]*bool{
+		"drain-connections": &c.DrainConnections, "pre-stop": &c.PreStop, "stop-command": &c.Ask, "post-stop": &c.PostStop,
+		"follow-daemon": &c.FollowDaemon, "fail-if-interrupted": &c.FailIfInterrupted, "stop-if-unhealthy": &c.StopIfUnhealthy,
+	}
+	for _, word := range words {
+		switch name, value, _ := strings.Cut(word, "="); name {
+		case "stop-signal":
+			sig, after, _ := strings.Cut(value+"@0s", "@")
+			c.Ladder = append(c.Ladder, Rung{signal(sig), duration(t, strings.TrimSuffix(after, "@0s"))})
+		case "rewrite":
+			from, to, _ := strings.Cut(value, ":")
+			c.Rewrites[signal(from)] = signal(to)
+		case "success-code":
+			code, _ := strconv.Atoi(value)
+			c.SuccessCodes = append(c.SuccessCodes, code)
+		case "live-until":
+			c.LiveUntil = LiveUntil(value)
+		case "timeout", "drain-delay", "hook-timeout":
+			*durations[name] = duration(t, value)
+		default:
+			*switches[name] = true
+		}
+	}
+	return c
+}
+
+func parseEvent(t *testing.T, words []string) Event {
+	event, known := map[string]Event{
+		"deadline": {Kind: Deadline}, "signal": {Kind: Signal}, "graceful": {Kind: Signal, OK: true},
+		"started": {Kind: Started}, "start-failed": {Kind: StartFailed}, "exited": {Kind: Exited}, "forked": {Kind: Exited, OK: true},
+		"orphan": {Kind: OrphanExited}, "empty": {Kind: Empty}, "reachable": {Kind: Reachable, OK: true}, "unreachable": {Kind: Reachable},
+		"ready": {Kind: Readiness, OK: true}, "unready": {Kind: Readiness}, "healthy": {Kind: Liveness, OK: true}, "unhealthy": {Kind: Liveness},
+		"held": {Kind: Holds}, "released": {Kind: Holds, OK: true}, "drained": {Kind: Drained},
+		"hook-done": {Kind: HookDone, OK: true}, "hook-failed": {Kind: HookDone},
+	}[words[0]]
+	if !known {
+		t.Fatalf("unknown event %q", words)
+	}
+	if len(words) > 1 {
+		event.Signal = signal(words[1])
+		if code, err := strconv.Atoi(words[1]); err == nil {
+			event.Status = reaper.Status{Exit: code}
+		} else {
+			event.Status = reaper.Status{Signal: event.Signal}
+		}
+	}
+	return event
+}
