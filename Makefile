@@ -1,6 +1,7 @@
 GO      ?= go
 PREFIX  ?= /usr/local
 BIN     ?= bin/drainit
+DIST    ?= dist
 GOARCH  ?= $(shell $(GO) env GOARCH)
 VERSION := $(shell sed -n 's/^const version = "\(.*\)"/\1/p' cmd/drainit/help.go)
 ARCHES  := amd64 arm64 arm ppc64le s390x riscv64
@@ -22,7 +23,7 @@ endif
 
 TEST := $(GO) test -count=1 -timeout 30m
 
-.PHONY: build install demo test test-real test-race test-builds soak fuzz lint docs bench dist image clean
+.PHONY: build install demo example test test-real test-race test-builds soak fuzz lint docs bench dist clean
 
 build:
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(GOARCH) GOEXPERIMENT=$(EXPERIMENT) \
@@ -35,11 +36,15 @@ install: build
 demo: build
 	@$(GO) run ./examples/demo '$(BIN)'
 
+# Puts what Dockerfile.example copies into bin. BUSYBOX must be a static build.
+example: build
+	cp '$(or $(BUSYBOX),/bin/busybox)' '$(dir $(BIN))busybox'
+
 test:
 	$(TEST) ./...
 
 # Needs root and the Debian packages that .ci/run lists.
-test-real:
+test-real: $(NFPM) examples/worker/node_modules
 	$(TEST) -tags real -v ./test/real
 
 # The race detector needs cgo, so this also covers a dynamically linked build.
@@ -73,13 +78,13 @@ bench: build
 	$(GO) run ./test/bench $(BENCHFLAGS) '$(BIN)'
 
 dist: $(NFPM)
-	VERSION=$(VERSION) NFPM=$(NFPM) packaging/dist.sh $(ARCHES)
-
-image: build
-	$(or $(ENGINE),podman) build -f packaging/Dockerfile -t drainit:$(VERSION) $(dir $(BIN))
+	VERSION=$(VERSION) NFPM='$(abspath $(NFPM))' packaging/dist.sh '$(DIST)' $(ARCHES)
 
 clean:
-	rm -rf bin dist .tools
+	rm -rf bin dist .tools examples/worker/node_modules
+
+examples/worker/node_modules: examples/worker/package-lock.json
+	cd examples/worker && npm ci --no-audit --no-fund
 
 $(LINT):
 	GOBIN='$(CURDIR)/.tools' $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

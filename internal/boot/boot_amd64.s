@@ -43,8 +43,11 @@ signal:
 	CMPQ	BX, $64
 	JNE	signal
 
-	XORL	DI, DI
-	XORL	SI, SI
+	// Block everything. The runtime's threads inherit that, so signals wait
+	// for Catch and then reach the first thread alone, in order.
+	XORL	DI, DI	// SIG_BLOCK
+	MOVQ	$-1, 0(SP)
+	MOVQ	SP, SI
 	LEAQ	entryRecord_blocked(R13), DX
 	MOVL	$SYS_rt_sigprocmask, AX
 	SYSCALL

@@ -45,8 +45,10 @@ signal:
 	BNE	signal
 	MOVD	R10, entryRecord_ignored(R20)
 
-	MOVD	ZR, R0
-	MOVD	ZR, R1
+	MOVD	$-1, R0
+	MOVD	R0, (R22)
+	MOVD	ZR, R0	// SIG_BLOCK
+	MOVD	R22, R1
 	ADD	$entryRecord_blocked, R20, R2
 	MOVD	$SYS_rt_sigprocmask, R8
 	SVC

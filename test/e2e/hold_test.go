@@ -10,6 +10,14 @@ import (
 	"github.com/drainit/drainit/test/rig"
 )
 
+// requestStop returns as soon as no hold may be granted. That is at once, unless
+// the signal has to pass through os/signal's goroutines.
+func requestStop(r *rig.Run) {
+	if r.Signal(syscall.SIGTERM); rig.Build == "portable" {
+		r.Event("shutdown_requested")
+	}
+}
+
 func TestHoldKeepsTheSignalBack(t *testing.T) {
 	t.Parallel()
 	for prefix, readOnly := range map[string]bool{"/": false, "@": true} {
@@ -31,7 +39,7 @@ func TestHoldKeepsTheSignalBack(t *testing.T) {
 			rig.Equal(t, "answer to a stranger", string(answer), "denied\n")
 			rig.Must(t, stranger.Close())
 
-			r.Signal(syscall.SIGTERM)
+			requestStop(r)
 			rig.Equal(t, "a hold just after the request", order(r, "hold"), "stopping")
 			e := r.Event("still_waiting")
 			rig.InOrder(t, e.Message, "1 hold", "puppet (pid")
@@ -62,7 +70,7 @@ func TestHoldIsRefusedAfterTheRequest(t *testing.T) {
 	t.Parallel()
 	r := rig.Drain(t, "--holds", "--drain-delay", "1h", "sh", "-c", "echo ready; read go; drainit hold -- echo late")
 	r.Out.Await("ready")
-	r.Signal(syscall.SIGTERM)
+	requestStop(r)
 	r.Tell("")
 	r.Exits(75)
 	r.Out.Lacks("late")

@@ -21,6 +21,11 @@ func listener(t *testing.T, drainit flags, exitOn ...string) *rig.Run {
 
 func got(sig syscall.Signal) string { return "got " + forward.Name(sig) + ".\n" }
 
+// stopSignals returns a listener's output, less the SIGCONT that goes with a stop signal.
+func stopSignals(r *rig.Run) string {
+	return strings.ReplaceAll(r.Out.String(), got(syscall.SIGCONT), "")
+}
+
 // undeliverable returns the signals that this build cannot receive.
 func undeliverable() sigset.Set {
 	switch rig.Build {
@@ -95,7 +100,7 @@ func TestSignalNoneComesFromDrainitsRuntime(t *testing.T) {
 	r.Out.Await("listening")
 	rig.Eventually(t, "300 checks", func() bool { return metric(port, `drainit_check_runs_total{check="live-1",result="pass"}`) >= 300 })
 	r.Stops(0)
-	rig.Equal(t, "signals", strings.TrimSuffix(r.Out.String(), got(syscall.SIGCONT)), "listening\n"+got(syscall.SIGTERM))
+	rig.Equal(t, "signals", stopSignals(r), "listening\n"+got(syscall.SIGTERM))
 }
 
 func TestSignalRewrite(t *testing.T) {

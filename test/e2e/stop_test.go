@@ -39,7 +39,7 @@ func TestStopCommand(t *testing.T) {
 		parallel(t, name, func(t *testing.T) {
 			r := listener(t, c.flags, "TERM", "USR2")
 			r.Stops(0)
-			rig.Equal(t, "signals", strings.TrimSuffix(r.Out.String(), got(syscall.SIGCONT)), "listening\n"+c.gets)
+			rig.Equal(t, "signals", stopSignals(r), "listening\n"+c.gets)
 		})
 	}
 }
@@ -166,7 +166,7 @@ func TestStopServersGetTheirGracefulSignal(t *testing.T) {
 				r.Signal(c.request)
 				r.Wait()
 				r.Event("shutdown_requested")
-				rig.Equal(t, "signals", strings.ReplaceAll(r.Out.String(), got(syscall.SIGCONT), ""), "listening\n"+got(c.gets))
+				rig.Equal(t, "signals", stopSignals(r), "listening\n"+got(c.gets))
 			})
 		}
 	}

@@ -2,7 +2,6 @@ package rig
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -83,7 +82,9 @@ func Command(spec Spec) *exec.Cmd {
 	}
 	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS, Setsid: true, Setctty: spec.Terminal != nil}
 	if spec.NotPID1 {
-		attr.Cloneflags, spec.Proc = unix.CLONE_NEWNS, cmp.Or(spec.Proc, ForeignProc) // which is its own
+		if attr.Cloneflags = unix.CLONE_NEWNS; spec.Proc == "" {
+			attr.Cloneflags, spec.Proc = 0, ForeignProc // the tests' /proc is its own
+		}
 	}
 	if spec.Tasks != 0 {
 		// RLIMIT_NPROC counts for each user namespace, and exempts the real root.

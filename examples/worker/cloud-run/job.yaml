@@ -1,0 +1,20 @@
+# Not yet deployed. Replace IMAGE and REDIS_URL, and add the network access that your Redis needs.
+apiVersion: run.googleapis.com/v1
+kind: Job
+metadata:
+  name: worker
+spec:
+  template:
+    spec:
+      taskCount: 1
+      template:
+        spec:
+          maxRetries: 3
+          timeoutSeconds: 600
+          containers:
+            - image: IMAGE
+              env:
+                - {name: REDIS_URL, value: REDIS_URL}
+                - {name: EXIT_WHEN_EMPTY, value: "1"}
+                # A task that was stopped has not emptied the queue, and must be retried.
+                - {name: DRAINIT_FAIL_IF_INTERRUPTED, value: "1"}

@@ -1,0 +1,94 @@
+//go:build real
+
+package real
+
+import (
+	"debug/elf"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/drainit/drainit/test/rig"
+	"github.com/drainit/drainit/test/trees"
+)
+
+const maxSize = 3_500_000
+
+func drainsAWrappedWorker(t *testing.T, drainit string) {
+	t.Helper()
+	trees.Case{Command: words{"sh", "-c", "puppet worker; echo done"}, Exit: 143}.Check(t, rig.Spec{Program: drainit})
+}
+
+func TestDist(t *testing.T) {
+	dist := rig.Dir(t)
+	run(t, rig.Source("."), "make", "-s", "dist", "DIST="+dist)
+	run(t, dist, "sha256sum", "--check", "SHA256SUMS")
+
+	t.Run("binaries", func(t *testing.T) {
+		for arch, machine := range map[string]elf.Machine{
+			"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "arm": elf.EM_ARM, "ppc64le": elf.EM_PPC64, "s390x": elf.EM_S390, "riscv64": elf.EM_RISCV,
+		} {
+			file, err := elf.Open(dist + "/drainit-linux-" + arch)
+			rig.Must(t, err)
+			rig.Equal(t, arch, file.Machine, machine)
+			rig.Equal(t, arch+" is static", file.Section(".interp") == nil, true)
+			rig.Must(t, file.Close())
+
+			// Each CPU has its own way to fork and to set a handler.
+			qemu := "qemu-" + strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64").Replace(arch) + "-static"
+			trees.Case{Command: words{"sh", "-c", "puppet worker -drain 10ms -exit 3; :"}, Exit: 3}.
+				Check(t, rig.Spec{Program: rig.Need(t, qemu), Args: words{dist + "/drainit-linux-" + arch}})
+		}
+		info, err := os.Stat(dist + "/drainit-linux-amd64")
+		rig.Must(t, err)
+		if t.Logf("amd64: %d bytes", info.Size()); info.Size() > maxSize {
+			t.Errorf("the binary is over its limit of %d bytes", maxSize)
+		}
+	})
+
+	t.Run("reproducible", func(t *testing.T) {
+		// Another path, umask and time, and a cache with nothing in it.
+		elsewhere := rig.Dir(t)
+		run(t, rig.Source("."), "cp", "-r", ".", elsewhere)
+		run(t, elsewhere, "sh", "-c", "umask 077; GOCACHE=$PWD/.cache make -s dist ARCHES=amd64")
+		for line := range strings.Lines(rig.ReadFile(t, elsewhere+"/dist/SHA256SUMS")) {
+			rig.InOrder(t, rig.ReadFile(t, dist+"/SHA256SUMS"), line)
+		}
+	})
+
+	t.Run("deb", func(t *testing.T) {
+		rig.NeedRoot(t)
+		root := rig.Dir(t)
+		rig.WriteFile(t, root, "var/lib/dpkg/status", "", 0o644)
+		debs, _ := filepath.Glob(dist + "/*_" + run(t, "", "dpkg", "--print-architecture") + ".deb")
+		rig.Equal(t, "packages for this CPU", len(debs), 1)
+		run(t, "", "env", rig.SearchPath(), "dpkg", "--root", root, "--log", root+"/log", "--path-include", "/*", "--install", debs[0])
+		drainsAWrappedWorker(t, root+"/usr/bin/drainit")
+		rig.InOrder(t, run(t, "", "man", "--warnings", "-l", root+"/usr/share/man/man1/drainit.1.gz"), "DRAINIT(1)", "--drain-delay DUR")
+	})
+
+	t.Run("image", func(t *testing.T) {
+		p := newPodman(t)
+		p.run("import", "-q", dist+"/drainit-image.tar", "imported")
+		p.run("build", "-q", "-t", "built", dist)
+		for _, image := range []string{"imported", "built"} {
+			p.build("FROM scratch\nCOPY --from=" + image + " /drainit /init\n")
+			rig.InOrder(t, p.run("run", "--rm", "--network", "none", "test", "/init", "--version"), "drainit ")
+		}
+	})
+}
+
+func TestInstallFromAGitURL(t *testing.T) {
+	dir := rig.Dir(t)
+	run(t, dir, "git", "clone", "-q", "file://"+rig.Source("."), "drainit")
+	run(t, dir, "make", "-s", "-C", "drainit", "install", "PREFIX="+dir+"/usr")
+	rig.Must(t, os.RemoveAll(dir+"/drainit"))
+	drainsAWrappedWorker(t, dir+"/usr/bin/drainit")
+}
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	rig.InOrder(t, run(t, rig.Source("."), "make", "-s", "demo", "BIN="+rig.Dir(t)+"/drainit"),
+		"/ready is 200", "sending SIGTERM", "/ready is 503", "/live is 200", "saved and acknowledged", "exit code 143", "sent SIGKILL", "exit code 137")
+}
