@@ -74,8 +74,9 @@ lint: $(LINT)
 docs:
 	$(GO) test ./cmd/drainit -run TestReference -update
 
-bench: build
-	$(GO) run ./test/bench $(BENCHFLAGS) '$(BIN)'
+# Needs tini, dumb-init, catatonit and npm. ONLY=start,latency chooses rows.
+bench:
+	$(GO) run ./test/bench -only '$(ONLY)'
 
 dist: $(NFPM)
 	VERSION=$(VERSION) NFPM='$(abspath $(NFPM))' packaging/dist.sh '$(DIST)' $(ARCHES)

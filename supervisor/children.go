@@ -13,6 +13,7 @@ import (
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/holds"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/procfs"
@@ -137,8 +138,9 @@ func (s *supervisor) orphanExited(pid int, status reaper.Status) {
 		s.log.Warn(logging.OrphanReaped, "reaped the orphan "+strconv.Itoa(pid)+", which "+forward.DescribeExit(status),
 			logging.Int("pid", pid), logging.Int("exit_code", status.Code()))
 	}
-	if status.Signal == syscall.SIGKILL && s.now() < s.helperDiesTil {
-		return
+	// Neither of these is the service's failure: drainit itself caused them.
+	if status.Signal == syscall.SIGKILL && s.now() < s.helperDiesTil || status.Exit == holds.Refused && s.holds != nil {
+		status = reaper.Status{}
 	}
 	s.lastOrphan = status
 	if s.sweep != nil {

@@ -10,9 +10,6 @@ import (
 	"github.com/drainit/drainit/reaper"
 )
 
-// holdRefused is EX_TEMPFAIL of sysexits.h.
-const holdRefused = 75
-
 // runHold becomes the command, so that no process stands between it and its
 // parent, and the hold lasts exactly as long as it does.
 func runHold(args []string, env environ.Env) int {
@@ -29,7 +26,7 @@ func runHold(args []string, env environ.Env) int {
 		}
 	}
 	if errors.Is(err, holds.ErrStopping) {
-		return holdRefused
+		return holds.Refused
 	}
 	return complain(err, program.ExitCode(err))
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/drainit/drainit/internal/hint"
 )
 
+// Refused is the exit code of a command whose hold was refused: EX_TEMPFAIL of sysexits.h.
+const Refused = 75
+
 // ErrStopping means that a stop has been requested, so no work may start.
 var ErrStopping = errors.New("the container is stopping")
 

@@ -76,6 +76,13 @@ func TestHoldIsRefusedAfterTheRequest(t *testing.T) {
 	r.Out.Lacks("late")
 }
 
+func TestHoldRefusedBehindAShellIsNoFailure(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--holds", "sh", "-c", `sh -c 'trap "exec drainit hold true" TERM; echo ready; read never'; :`)
+	r.Out.Await("ready")
+	r.Stops(143)
+}
+
 func TestHoldNeverPretends(t *testing.T) {
 	t.Parallel()
 	other := order(obeying(t, rig.Spec{NotPID1: true, Args: flags{"--holds"}}), "env DRAINIT_HOLD_SOCKET")

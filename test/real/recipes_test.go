@@ -14,6 +14,7 @@ import (
 
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/test/rig"
+	"github.com/drainit/drainit/test/trees"
 )
 
 // recipe returns drainit's arguments from a section of docs/recipes.md, with
@@ -127,6 +128,10 @@ func TestServersFinishASlowRequest(t *testing.T) {
 				}
 				r := rig.Start(t, rig.Spec{Dir: dir, Args: args})
 				awaitPort(t, port)
+				if s.program == "haproxy" { // its master discards SIGUSR1 until it has re-executed itself
+					r.Err.Await("Loading success")
+					rig.Eventually(t, "the master to sleep", func() bool { return trees.Case{}.Settled(r.PID()) })
+				}
 				finished := begin()
 				if c.stopSignal {
 					r.Signal(s.graceful)
@@ -154,8 +159,8 @@ def slow():
     time.sleep(3)
     open("result", "w").write("finished")
 `, 0o644)
-	r := rig.Start(t, rig.Spec{Dir: dir, Args: recipe(t, "Celery", "celery", "/usr/bin/celery")})
-	run(t, dir, "/usr/bin/celery", "-A", "tasks", "call", "slow")
+	r := rig.Start(t, rig.Spec{Dir: dir, Args: recipe(t, "Celery", "celery", "/usr/bin/python3 /usr/bin/celery")})
+	run(t, dir, "/usr/bin/python3", "/usr/bin/celery", "-A", "tasks", "call", "slow")
 	awaitFile(t, dir, "begun")
 	r.Stops(0)
 	rig.Equal(t, "result", rig.ReadFile(t, dir+"/result"), "finished")
