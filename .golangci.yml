@@ -17,8 +17,6 @@ linters:
     exhaustive:
       default-signifies-exhaustive: true
       ignore-enum-types: ^syscall\.
-    misspell:
-      locale: ""
     errcheck:
       exclude-functions:
         # Deferred, on descriptors that were only read.
@@ -26,6 +24,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # It does not read assembly.
+      - {path: internal/boot/, linters: [unused]}
 formatters:
   enable:
     - gofmt

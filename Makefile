@@ -47,7 +47,6 @@ test:
 test-real: $(NFPM) examples/worker/node_modules
 	$(TEST) -tags real -v ./test/real
 
-# The race detector needs cgo, so this also covers a dynamically linked build.
 test-race:
 	$(TEST) -race $$($(GO) list ./... | grep -v /test/)
 	TEST_BUILD=race $(TEST) ./test/e2e

@@ -223,7 +223,7 @@ func (w *Sweep) signalFor(p procfs.Process, s Snapshot) syscall.Signal {
 		return graceful
 	}
 	switch {
-	case w.order.ServerOnly && !(p.Shell && p.Caught.Has(sig)):
+	case w.order.ServerOnly && (!p.Shell || !p.Caught.Has(sig)):
 		return syscall.SIGTERM
 	case p.Ignored.Has(sig) && !p.Ignored.Has(syscall.SIGTERM) && !s.isService(p):
 		return syscall.SIGTERM // a shell starts background jobs with INT ignored

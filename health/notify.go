@@ -3,7 +3,6 @@ package health
 import (
 	"bytes"
 	"fmt"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -35,27 +34,14 @@ func parseMessage(datagram []byte) (m Message) {
 
 // ListenNotify opens a socket for sd_notify, and passes on the messages whose
 // sender believe accepts.
-func ListenNotify(loop *poll.Loop, believe func(sender unix.Ucred) bool, notified func(Message)) (localsock.Socket, error) {
+func ListenNotify(loop *poll.Loop, believe func(sender int) bool, notified func(Message)) (localsock.Socket, error) {
 	socket, err := localsock.Bind("notify", unix.SOCK_DGRAM)
 	if err == nil {
-		err = unix.SetsockoptInt(socket.FD, unix.SOL_SOCKET, unix.SO_PASSCRED, 1)
-	}
-	if err == nil {
 		datagram := make([]byte, 4096)
-		// There is room for the credentials alone, so the kernel closes any
-		// descriptors that were sent, which is what BARRIER=1 waits for.
-		control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
 		err = loop.Watch(socket.FD, poll.Readable, func() {
-			// x/sys's version would link a parser for every family of address.
-			n, controlSize, _, _, err := syscall.Recvmsg(socket.FD, datagram, control, unix.MSG_CMSG_CLOEXEC)
-			if err != nil {
-				return
-			}
-			headers, _ := unix.ParseSocketControlMessage(control[:controlSize])
-			if message := parseMessage(datagram[:n]); message != (Message{}) && len(headers) > 0 {
-				if sender, err := unix.ParseUnixCredentials(&headers[0]); err == nil && believe(*sender) {
-					notified(message)
-				}
+			n, sender, _ := localsock.Receive(socket.FD, datagram)
+			if message := parseMessage(datagram[:n]); message != (Message{}) && believe(sender) {
+				notified(message)
 			}
 		})
 	}

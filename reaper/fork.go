@@ -38,8 +38,8 @@ type failure struct {
 //
 //go:nosplit
 //go:norace
-func call(number, a, b, c uintptr) uintptr {
-	result, _, _ := syscall.RawSyscall6(number, a, b, c, 0, 0, 0)
+func call(number, a, b uintptr) uintptr {
+	result, _, _ := syscall.RawSyscall6(number, a, b, 0, 0, 0, 0)
 	return result
 }
 
@@ -59,24 +59,24 @@ func (p *plan) fork(report int) (int, syscall.Errno) {
 		return int(pid), errno
 	}
 
-	self := int32(call(unix.SYS_GETPID, 0, 0, 0))
-	call(unix.SYS_SETPGID, 0, 0, 0)
+	self := int32(call(unix.SYS_GETPID, 0, 0))
+	call(unix.SYS_SETPGID, 0, 0)
 	if p.terminal != 0 {
 		_, _, _ = syscall.RawSyscall6(unix.SYS_IOCTL, uintptr(p.terminal), unix.TIOCSPGRP,
 			uintptr(unsafe.Pointer(&self)), 0, 0, 0)
 	}
 	if p.keepOrphans {
-		call(unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1, 0)
+		call(unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1)
 	}
-	call(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL), 0)
-	if call(unix.SYS_GETPPID, 0, 0, 0) == p.parent { // or the parent died too early for that signal
+	call(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL))
+	if call(unix.SYS_GETPPID, 0, 0) == p.parent { // or the parent died too early for that signal
 		p.writePID(self)
 		failed := p.exec()
 		_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, uintptr(report),
 			uintptr(unsafe.Pointer(&failed)), unsafe.Sizeof(failed), 0, 0, 0)
 	}
 	for {
-		call(unix.SYS_EXIT_GROUP, 127, 0, 0)
+		call(unix.SYS_EXIT_GROUP, 127, 0)
 	}
 }
 
@@ -99,9 +99,9 @@ func (p *plan) writePID(pid int32) {
 func (p *plan) exec() failure {
 	for fd, replacement := range &p.stdio {
 		if replacement != 0 {
-			call(unix.SYS_DUP3, uintptr(replacement), uintptr(fd), 0)
+			call(unix.SYS_DUP3, uintptr(replacement), uintptr(fd))
 		} else if p.inherited.Closed[fd] {
-			call(unix.SYS_CLOSE, uintptr(fd), 0, 0)
+			call(unix.SYS_CLOSE, uintptr(fd), 0)
 		}
 	}
 	if p.dir != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -60,16 +61,21 @@ func (r *Reaper) HasChildren() bool {
 	return !errors.Is(err, unix.ECHILD)
 }
 
-// collectLimit ends a call to Collect that a forking service would prolong for ever.
-const collectLimit = 512
+const (
+	// collectLimit ends a call to Collect that a forking service would prolong for ever.
+	collectLimit = 512
+	anyChild     = ^uintptr(0)
+)
 
 // Collect reaps children that have ended, without waiting. It returns how many
 // it reaped, and whether it must be called again for the rest.
 func (r *Reaper) Collect() (reaped int, more bool) {
 	for range collectLimit {
 		var raw unix.WaitStatus
-		pid, err := unix.Wait4(-1, &raw, unix.WNOHANG|unix.WUNTRACED|unix.WALL, nil)
-		if err != nil || pid == 0 {
+		// It never blocks, so the scheduler need not hear of it, and wake threads for nothing.
+		result, _, errno := unix.RawSyscall6(unix.SYS_WAIT4, anyChild, uintptr(unsafe.Pointer(&raw)), unix.WNOHANG|unix.WUNTRACED|unix.WALL, 0, 0, 0)
+		pid := int(result)
+		if errno != 0 || pid == 0 {
 			return reaped, false
 		}
 		if raw.Stopped() {

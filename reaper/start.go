@@ -26,6 +26,9 @@ type Command struct {
 	// KeepOrphans keeps the child's orphans below it while it lives, so that
 	// all it started can be found and killed with it.
 	KeepOrphans bool
+	// Activated hands on socket activation: a LISTEN_PID that names drainit
+	// comes to name the child.
+	Activated bool
 }
 
 // ExecError means that the kernel refused to run the command's file.
@@ -101,7 +104,7 @@ func newPlan(c Command) (*plan, error) {
 	if p.env, err = syscall.SlicePtrFromStrings(c.Env); err != nil {
 		return nil, err
 	}
-	if i := slices.Index(c.Env, listenPID+strconv.Itoa(os.Getpid())); i >= 0 {
+	if i := slices.Index(c.Env, listenPID+strconv.Itoa(os.Getpid())); i >= 0 && c.Activated {
 		variable := append([]byte(listenPID), make([]byte, 11)...)
 		p.env[i], p.pidDigits = &variable[0], variable[len(listenPID):]
 	}

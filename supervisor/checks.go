@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/sockets"
@@ -159,7 +160,7 @@ func (s *supervisor) report(detail bool) health.Report {
 		r.Holds = s.openHolds()
 	}
 	r.Phase, r.Ready, r.Live, r.BeenReady = s.state.Phase, s.state.Ready(), s.state.Live(), s.state.BeenReady
-	r.Uptime, r.KillAt, r.Forwarded, r.Reaped = s.now(), s.state.KillAt(), s.forwarded, s.reaped
+	r.Uptime, r.KillAt, r.Forwarded, r.Reaped = s.now(), s.state.KillAt(), s.forwarded+boot.Relayed(), s.reaped
 	r.NotReady, r.NotLive = shuttingDown, shuttingDown
 	if check := s.failing(health.Readiness); r.Phase == lifecycle.Starting {
 		r.NotReady = s.doing

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/holds"
 	"github.com/drainit/drainit/internal/logging"
@@ -25,7 +26,7 @@ import (
 const (
 	// stormInterval is how often children are reaped while they keep exiting.
 	// A wake-up for each SIGCHLD would cost several times the CPU.
-	stormInterval = 10 * time.Millisecond
+	stormInterval = 20 * time.Millisecond
 	// helperWake is how long after drainit kills a helper an orphan's SIGKILL is
 	// put down to that, and not to the service.
 	helperWake = time.Second
@@ -65,6 +66,7 @@ func (s *supervisor) collect() {
 	if !s.following {
 		s.lastOrphan = reaper.Status{}
 	}
+	boot.SetRoute(boot.Route{}) // its target may be about to be reaped
 	reaped, more := s.reaper.Collect()
 	now := s.now()
 	storm := reaped > 0 && (s.muted || now < s.stormUntil)
@@ -192,8 +194,7 @@ func (s *supervisor) killHelper(pid int) {
 
 // owns reports whether the peer of a socket is one of the service's processes.
 // The kernel gives the PID 0 to one outside this namespace.
-func (s *supervisor) owns(peer unix.Ucred) bool {
-	pid := int(peer.Pid)
+func (s *supervisor) owns(pid int) bool {
 	if pid <= 0 {
 		return false
 	}

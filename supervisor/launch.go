@@ -66,7 +66,7 @@ func (s *supervisor) prepare() (c reaper.Command, err error) {
 			s.terminal.Reclaim()
 		}
 	}
-	c.Env = env
+	c.Env, c.Activated = env, true
 	return c, err
 }
 

@@ -4,13 +4,16 @@ import (
 	"errors"
 	"os"
 	"path"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/internal/sigset"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
@@ -37,14 +40,45 @@ func (s *supervisor) isGraceful(sig syscall.Signal) bool {
 	case !s.state.Started || procfs.Look() == procfs.Blind:
 		return forward.Graceful(path.Base(s.config.Command[0])) == sig
 	}
-	// One read rules out nearly every service, which keeps SIGUSR1 fast.
 	for _, pid := range s.service {
-		if name := procfs.Program(pid); procfs.IsShell(name) || forward.Graceful(name) == sig {
+		s.guardName(pid) // before the look, so that an exec after it is noticed
+		if name := procfs.Program(pid); procfs.IsShell(name) || forward.Graceful(name) != 0 {
+			s.route.Guarded = 0
 			snapshot, _ := s.snapshot()
 			return snapshot.IsGraceful(sig)
 		}
 	}
 	return false
+}
+
+// guardName lets the servers' graceful signals take the route for as long as the
+// service keeps its present name.
+func (s *supervisor) guardName(pid int) {
+	if s.route.Guard != 0 {
+		boot.SetRoute(boot.Route{})
+		_ = unix.Close(s.route.Guard)
+	}
+	s.route = boot.Route{}
+	if fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/comm", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+		if _, err := unix.Read(fd, s.route.Name[:]); err == nil {
+			s.route.Guarded = forward.GracefulSignals
+		}
+		s.route.Guard = fd
+	}
+}
+
+// updateRoute tells the handler which signals it may forward without the loop.
+func (s *supervisor) updateRoute() {
+	var route boot.Route
+	if len(s.service) == 1 && !s.following && !s.log.Verbose() {
+		passes := s.state.Passes() &^ sigset.Of(syscall.SIGTSTP, syscall.SIGCONT)
+		route = s.route
+		route.To, route.Signals, route.Guarded = s.service[0], passes&^forward.GracefulSignals, passes&route.Guarded
+		if s.config.Group {
+			route.To = -route.To
+		}
+	}
+	boot.SetRoute(route)
 }
 
 func (s *supervisor) forward(order forward.Order) {

@@ -40,6 +40,7 @@ type supervisor struct {
 	waits
 	hooks
 	reporting
+	route     boot.Route // only its guard: updateRoute works out the rest
 	forwarded int64
 	cleanups  []func()
 }
@@ -63,6 +64,7 @@ func Run(config *Config, signals *forward.Receiver, log *logging.Logger) int {
 
 	s.start()
 	for s.settle(); s.state.Phase != lifecycle.Done; s.settle() {
+		s.updateRoute()
 		loop.Turn()
 	}
 

@@ -92,7 +92,7 @@ func (s *supervisor) sweepOnce(snapshot forward.Snapshot, err error) {
 		s.inherit(p)
 		s.log.Info(logging.StopSignalSpared, describe(p)+" has had the stop signal from its parent", processFields(p)...)
 	}
-	s.step(lifecycle.Event{Kind: lifecycle.Reachable, OK: slices.ContainsFunc(snapshot.Processes, func(p procfs.Process) bool {
+	s.step(lifecycle.Event{Kind: lifecycle.Reachable, OK: len(s.helpers) > 0 || slices.ContainsFunc(snapshot.Processes, func(p procfs.Process) bool {
 		return p.Top && !denied(p)
 	})})
 

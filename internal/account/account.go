@@ -74,12 +74,14 @@ func (a Account) shareStdio() {
 	for fd := range 3 {
 		var info unix.Stat_t
 		var mount unix.Statfs_t
-		if unix.Fstat(fd, &info) != nil || unix.Fstatfs(fd, &mount) != nil || int(info.Uid) == a.UID {
+		if unix.Fstat(fd, &info) != nil || int(info.Uid) == a.UID {
 			continue
 		}
+		// gVisor has no file system for a pipe that comes from its host.
+		pipe := info.Mode&unix.S_IFMT == unix.S_IFIFO && (unix.Fstatfs(fd, &mount) != nil || mount.Type == unix.PIPEFS_MAGIC)
 		session, err := unix.IoctlGetUint32(fd, unix.TIOCGSID)
 		ownTerminal := err == nil && int(session) == os.Getpid()
-		if pipe := mount.Type == unix.PIPEFS_MAGIC; (pipe || ownTerminal) && unix.Fchown(fd, a.UID, -1) != nil && pipe {
+		if (pipe || ownTerminal) && unix.Fchown(fd, a.UID, -1) != nil && pipe {
 			_ = unix.Fchmod(fd, 0o666) // without CAP_CHOWN; only /proc leads to an unnamed pipe
 		}
 	}

@@ -8,11 +8,13 @@
 //     descriptors, makes an early SIGTERM or SIGINT exit with 128+signal, and
 //     starts the runtime with a private environment, so that a GOGC or GODEBUG
 //     meant for the service does not reach it.
-//   - handler writes each signal's number to a pipe. os/signal merges queued
-//     signals, never delivers 27 or 34, and cannot tell who sent a signal.
+//   - handler leaves faults and this process's own signals to the runtime, and
+//     passes the others to deliver. os/signal merges queued signals, never
+//     delivers 27 or 34, and cannot tell who sent a signal.
 //
-// Without the linker flag only the handler is used. On other CPUs, or with the
-// build tag purego, os/signal feeds the same pipe.
+// Without the linker flag only the handler is used. os/signal calls deliver on
+// other CPUs, with the build tag purego, and under the race detector, whose
+// instrumentation cannot run in a handler.
 package boot
 
 import (

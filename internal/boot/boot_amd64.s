@@ -1,9 +1,8 @@
-//go:build !purego
+//go:build !purego && !race
 
 #include "go_asm.h"
 #include "textflag.h"
 
-#define SYS_write 1
 #define SYS_rt_sigaction 13
 #define SYS_rt_sigprocmask 14
 #define SYS_fcntl 72
@@ -114,7 +113,7 @@ TEXT handler<>(SB),NOSPLIT|NOFRAME,$0
 	JGT	kernel
 	MOVL	16(SI), AX	// si_pid
 	CMPQ	AX, ·selfPID(SB)
-	JNE	queue
+	JNE	ours
 runtime:
 	MOVQ	·goHandler(SB), AX
 	JMP	AX
@@ -122,19 +121,14 @@ kernel:
 	MOVL	$const_faults, AX
 	BTQ	DI, AX
 	JCS	runtime
-queue:
-	MOVL	DI, R8
-	MOVQ	·pipeFD(SB), DI
-	MOVL	$1, DX	// the first byte of siginfo is the signal's number
-	MOVL	$SYS_write, AX
-	SYSCALL
-	TESTQ	AX, AX
-	JGT	done
-	LEAQ	·overflow(SB), SI	// its first element is always zero
-	LOCK; INCL	(SI)(R8*4)
-	MOVL	$SYS_write, AX
-	SYSCALL
-done:
+ours:
+	JMP	callDeliver<>(SB)
+
+// No register needs saving: the kernel restores them all.
+TEXT callDeliver<>(SB),NOSPLIT,$8
+	MOVL	DI, DI
+	MOVQ	DI, 0(SP)
+	CALL	·deliver(SB)
 	RET
 
 // func handlerAddress() uintptr

@@ -1,4 +1,4 @@
-//go:build !purego
+//go:build !purego && !race
 
 // The same steps as boot_amd64.s, which explains them.
 
@@ -6,7 +6,6 @@
 #include "textflag.h"
 
 #define SYS_fcntl 25
-#define SYS_write 64
 #define SYS_exit_group 94
 #define SYS_rt_sigaction 134
 #define SYS_rt_sigprocmask 135
@@ -122,7 +121,7 @@ TEXT handler<>(SB),NOSPLIT|NOFRAME,$0
 	MOVW	16(R1), R3	// si_pid
 	MOVD	·selfPID(SB), R4
 	CMP	R3, R4
-	BNE	queue
+	BNE	ours
 runtime:
 	MOVD	·goHandler(SB), R3
 	JMP	(R3)
@@ -130,23 +129,13 @@ kernel:
 	MOVD	$const_faults, R3
 	LSR	R0, R3
 	TBNZ	$0, R3, runtime
-queue:
-	MOVWU	R0, R5
-	MOVD	·pipeFD(SB), R0
-	MOVD	$1, R2
-	MOVD	$SYS_write, R8
-	SVC
-	TBZ	$63, R0, done
-	MOVD	$·overflow(SB), R1
-	ADD	R5<<2, R1, R5
-count:
-	LDAXRW	(R5), R3
-	ADDW	$1, R3
-	STLXRW	R3, (R5), R4
-	CBNZW	R4, count
-	MOVD	·pipeFD(SB), R0
-	SVC
-done:
+ours:
+	JMP	callDeliver<>(SB)
+
+TEXT callDeliver<>(SB),NOSPLIT,$16
+	MOVWU	R0, R0
+	MOVD	R0, 8(RSP)
+	CALL	·deliver(SB)
 	RET
 
 // func handlerAddress() uintptr

@@ -1,4 +1,4 @@
-//go:build (amd64 || arm64) && !purego
+//go:build (amd64 || arm64) && !purego && !race
 
 package boot
 
@@ -20,25 +20,24 @@ const (
 // Read by the assembly.
 var (
 	// runtimeEnv is the whole environment that the runtime sees.
-	runtimeEnv = [runtimeEnvCount]string{ //nolint:unused
+	runtimeEnv = [runtimeEnvCount]string{
 		"GOMAXPROCS=1\x00",
 		"GOGC=25\x00", // collect at 1 MiB and not at 4
 		"GODEBUG=disablethp=1,decoratemappings=0,updatemaxprocs=0\x00",
 	}
-	selfPID   int64
-	pipeFD    int64
 	goHandler uintptr
 )
 
 func handlerAddress() uintptr
 
 // Catch writes the number of each of the given signals to the non-blocking
-// pipe fd when it arrives from another process or from the kernel.
+// pipe fd when it arrives from another process or from the kernel, unless a
+// Route takes it.
 func Catch(signals sigset.Set, fd int) {
 	// The runtime's own action has the flags, mask and restorer that its
 	// handler needs when ours passes a fault on.
 	action := SetAction(syscall.SIGSEGV, nil)
-	selfPID, pipeFD, goHandler = int64(os.Getpid()), int64(fd), action.handler
+	selfPID, pipeFD, goHandler = int64(os.Getpid()), uintptr(fd), action.handler
 	action.handler = handlerAddress()
 	for sig := syscall.Signal(1); sig <= sigset.Max; sig++ {
 		if signals.Has(sig) {

@@ -1,4 +1,4 @@
-//go:build !(amd64 || arm64) || purego
+//go:build !(amd64 || arm64) || purego || race
 
 package boot
 
@@ -14,6 +14,7 @@ import (
 // pipe fd when it arrives. os/signal does not name the sender, so URG and PIPE,
 // which this process also causes, are left out.
 func Catch(signals sigset.Set, fd int) {
+	selfPID, pipeFD = int64(os.Getpid()), uintptr(fd)
 	arrived := make(chan os.Signal, 256)
 	signals &^= sigset.Of(syscall.SIGURG, syscall.SIGPIPE)
 	for sig := syscall.Signal(1); sig <= sigset.Max; sig++ {
@@ -27,10 +28,7 @@ func Catch(signals sigset.Set, fd int) {
 	go func() {
 		for received := range arrived {
 			sig, _ := received.(syscall.Signal)
-			if _, err := syscall.Write(fd, []byte{byte(sig)}); err != nil {
-				overflow[sig].Add(1)
-				_, _ = syscall.Write(fd, []byte{0})
-			}
+			deliver(sig) // never on the first thread, so no Route is taken
 		}
 	}()
 }

@@ -24,6 +24,7 @@ type Options struct {
 	Env     environ.Env
 	Args    []string // of the drainit under test
 	Request syscall.Signal
+	Holds   bool
 
 	After          time.Duration
 	AfterLine      string

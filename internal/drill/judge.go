@@ -90,8 +90,8 @@ func (r *run) conclude() {
 	for _, f := range r.Findings {
 		r.Passed = r.Passed && !f.Fails
 	}
-	// A missing handler is harmless where the checks show that nothing was lost.
-	if !r.Passed || len(r.Expect)+len(r.Verify) == 0 {
+	// A missing handler is harmless under holds, or where the checks show that nothing was lost.
+	if !r.Passed || len(r.Expect)+len(r.Verify) == 0 && !r.Holds {
 		if r.unhandled != "" && r.killLine == "" {
 			r.warn(noHandler, logging.Printable(r.unhandled)+" has no handler for the stop signal, and dies wherever it is",
 				"handle SIGTERM, or use --holds and run each unit under drainit hold")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/localsock"
 )
 
 // Refused is the exit code of a command whose hold was refused: EX_TEMPFAIL of sysexits.h.
@@ -45,6 +46,7 @@ func ask(address, request string) (string, error) {
 		return "", err
 	}
 	defer unix.Close(fd)
+	_ = localsock.AskForSenders(fd) // gVisor names none in a message sent before the accept
 	if err := syscall.Connect(fd, &syscall.SockaddrUnix{Name: address}); err != nil {
 		return "", err
 	}

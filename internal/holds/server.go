@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -39,7 +40,7 @@ type Hold struct {
 // Host is what the server needs to know of the supervisor, and tell it.
 type Host struct {
 	// Owns reports whether a process belongs to the service.
-	Owns func(peer unix.Ucred) bool
+	Owns func(pid int) bool
 	// Granting reports whether no stop has been requested, up to this instant.
 	Granting func() bool
 	// Changed is called when the first hold opens and when the last one ends.
@@ -81,28 +82,38 @@ func Listen(loop *poll.Loop, host Host) (*Server, error) {
 
 func (s *Server) accept(fd int) {
 	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-	if err != nil || !s.host.Owns(*peer) {
+	// Older gVisor names the asker in place of the peer. Its sandbox holds the
+	// container alone, so such a peer is let in, and known by its messages.
+	if err != nil || int(peer.Pid) != os.Getpid() && !s.host.Owns(int(peer.Pid)) {
 		reply(fd, replyDenied)
 		_ = unix.Close(fd)
 		return
 	}
 	c := &client{fd: fd}
-	c.PID = int(peer.Pid)
-	if p, err := procfs.Read(c.PID); err == nil {
-		c.ID = p.ID
-	}
+	c.identify(int(peer.Pid))
+	_ = localsock.AskForSenders(fd)
 	if s.loop.Watch(fd, poll.Readable, func() { s.read(c) }) != nil {
 		_ = unix.Close(fd)
 	}
 }
 
+func (c *client) identify(pid int) {
+	c.ID = procfs.ID{PID: pid}
+	if p, err := procfs.Read(pid); err == nil {
+		c.ID = p.ID
+	}
+}
+
 func (s *Server) read(c *client) {
 	var buf [maxLine]byte
-	n, err := unix.Read(c.fd, buf[:])
+	n, sender, err := localsock.Receive(c.fd, buf[:])
 	if errors.Is(err, unix.EAGAIN) {
 		return
 	}
-	c.line = append(c.line, buf[:max(n, 0)]...)
+	if sender > 0 && sender != c.PID && !s.holders[c] { // a child that inherited the connection is a holder too
+		c.identify(sender)
+	}
+	c.line = append(c.line, buf[:n]...)
 	open := n > 0
 	for open && bytes.IndexByte(c.line, '\n') >= 0 {
 		request, rest, _ := bytes.Cut(c.line, []byte("\n"))
@@ -127,6 +138,9 @@ func (s *Server) read(c *client) {
 func (s *Server) answer(c *client, request string) bool {
 	switch request {
 	case requestHold, requestHoldProcess:
+		if request == requestHoldProcess && c.PID == os.Getpid() {
+			return reply(c.fd, replyDenied) // there is no telling when it exits
+		}
 		if !s.host.Granting() {
 			return reply(c.fd, replyStopping)
 		}

@@ -23,6 +23,9 @@ type Socket struct {
 // must check who the peer is.
 func Bind(purpose string, socketType int) (Socket, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, socketType|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err == nil {
+		err = AskForSenders(fd)
+	}
 	if err != nil {
 		return Socket{}, err
 	}
@@ -39,6 +42,30 @@ func Bind(purpose string, socketType int) (Socket, error) {
 		name += strings.Repeat("-", len(unix.RawSockaddrUnix{}.Path)-len(name))
 	}
 	return Socket{fd, name}, syscall.Bind(fd, &syscall.SockaddrUnix{Name: name})
+}
+
+// AskForSenders has the kernel name the sender of each message to or from fd.
+func AskForSenders(fd int) error {
+	return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 1)
+}
+
+// Receive reads a message, and returns its sender's PID, or zero for a process
+// that has none in this namespace.
+func Receive(fd int, buf []byte) (n, sender int, err error) {
+	// There is room for the credentials alone, so the kernel closes any
+	// descriptors that were sent, which is what sd_notify's BARRIER=1 waits for.
+	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
+	// x/sys's Recvmsg would link a parser for every family of address.
+	n, size, _, _, err := syscall.Recvmsg(fd, buf, control, unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return 0, 0, err
+	}
+	if headers, _ := unix.ParseSocketControlMessage(control[:size]); len(headers) > 0 {
+		if credentials, err := unix.ParseUnixCredentials(&headers[0]); err == nil {
+			sender = int(credentials.Pid)
+		}
+	}
+	return n, sender, nil
 }
 
 // Remove deletes the socket's path, if it has one.

@@ -38,12 +38,12 @@ func asAShellReads(line string) string {
 	for i := 0; i < len(line); i++ {
 		switch c := line[i]; {
 		case c == '\\' && quote != '\'' && i+1 < len(line):
-			i++
-			if quote == '"' && !strings.Contains("$`\"\\\n", line[i:i+1]) {
+			switch i++; {
+			case quote == '"' && strings.IndexByte("$`\"\\\n", line[i]) < 0:
 				out = append(out, '\\', '\\', line[i])
-			} else if line[i] == 'n' || line[i] == 't' {
+			case line[i] == 'n' || line[i] == 't':
 				out = append(out, line[i])
-			} else if line[i] != '\n' {
+			case line[i] != '\n':
 				out = append(out, c, line[i])
 			}
 		case quote == 0 && (c == '\n' || c == '`' || strings.HasPrefix(line[i:], "$(")):

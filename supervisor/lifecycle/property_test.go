@@ -191,6 +191,17 @@ func TestAFailureNeverBecomesZero(t *testing.T) {
 	})
 }
 
+func TestSignalsThatPassNeedNoDecision(t *testing.T) {
+	everyLife(t, func(t *rapid.T, life []transition) {
+		for _, tr := range life {
+			if e := tr.event; e.Kind == Signal && !e.OK && tr.before.Passes().Has(e.Signal) &&
+				(tr.after != tr.before || !slices.Equal(tr.actions, []Action{{Kind: Forward, Order: forward.Order{Signal: e.Signal}}})) {
+				t.Fatalf("%+v", tr)
+			}
+		}
+	})
+}
+
 func TestADeadlineAlwaysMakesProgress(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
 		for _, tr := range life {

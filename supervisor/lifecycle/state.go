@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/sigset"
 	"github.com/drainit/drainit/reaper"
 )
 
@@ -93,6 +94,19 @@ func (s State) Live() bool {
 	case UntilExit:
 	}
 	return s.Phase < flip && !s.Failing
+}
+
+// Passes returns signals for which Step would change nothing and ask only to
+// forward them as they are, unless one is the service's graceful signal.
+func (s State) Passes() sigset.Set {
+	if s.Phase != Running {
+		return 0
+	}
+	passes := forward.Forwardable &^ s.config.StopOn
+	for sig := range s.config.Rewrites {
+		passes &^= sigset.Of(sig)
+	}
+	return passes
 }
 
 // KillAt returns when SIGKILL is due.

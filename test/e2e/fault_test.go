@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"syscall"
 	"testing"
@@ -45,7 +46,8 @@ func fullPipe(t *testing.T) *os.File {
 func shrinkSignalPipe(t *testing.T, r *rig.Run) int {
 	t.Helper()
 	fd := 3
-	for ; procfs.PipeName(r.PID(), fd) == "" && fd < 20; fd++ {
+	for procfs.PipeName(r.PID(), fd) == "" && fd < 20 {
+		fd++
 	}
 	pipe, err := os.OpenFile(fmt.Sprintf("/proc/%d/fd/%d", r.PID(), fd), os.O_WRONLY, 0)
 	rig.Must(t, err)
@@ -228,6 +230,7 @@ func TestFaultEarlyStop(t *testing.T) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID}
 		rig.Must(t, cmd.Start())
 		for end := time.Now().Add(time.Duration(random.Int64N(int64(2 * time.Millisecond)))); time.Now().Before(end); {
+			runtime.Gosched() // a sleep is too coarse for this moment
 		}
 		// Until drainit's first instructions have run, the kernel discards the
 		// signal, so one sent before then is repeated as a platform would.

@@ -119,7 +119,7 @@ func TestHealthAddresses(t *testing.T) {
 	t.Parallel()
 	needIPv6(t)
 	for form, want := range map[string][2]bool{
-		"P": {true, true}, " :P\r": {true, true}, "127.0.0.1:P": {true, false}, "[::1]:P": {false, true}, "${NONE:-P}": {true, true},
+		"P": {true, true}, ":P\r": {true, true}, "127.0.0.1:P": {true, false}, "[::1]:P": {false, true}, "${NONE:-P}": {true, true},
 	} {
 		port := rig.Port()
 		listener(t, flags{"--health-addr", strings.Replace(form, "P", port, 1)})

@@ -3,6 +3,7 @@ package e2e
 import (
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,7 +14,7 @@ import (
 // requestStop returns as soon as no hold may be granted. That is at once, unless
 // the signal has to pass through os/signal's goroutines.
 func requestStop(r *rig.Run) {
-	if r.Signal(syscall.SIGTERM); rig.Build == "portable" {
+	if r.Signal(syscall.SIGTERM); slices.Contains(withoutHandler, rig.Build) {
 		r.Event("shutdown_requested")
 	}
 }

@@ -27,8 +27,11 @@ func notFor(t *testing.T, builds ...string) {
 	}
 }
 
-// withoutEntry are the builds that lack the ELF entry point of internal/boot.
-var withoutEntry = []string{"plain", "portable", "race"}
+// The builds that lack the signal handler of internal/boot, and its ELF entry point.
+var (
+	withoutHandler = []string{"portable", "race"}
+	withoutEntry   = append(withoutHandler, "plain")
+)
 
 // rounds returns how often to repeat a test of a race. make soak raises it.
 func rounds(usual int) int {

@@ -29,7 +29,7 @@ func stopSignals(r *rig.Run) string {
 // undeliverable returns the signals that this build cannot receive.
 func undeliverable() sigset.Set {
 	switch rig.Build {
-	case "portable":
+	case "portable", "race":
 		return sigset.Of(syscall.SIGURG, syscall.SIGPIPE, syscall.SIGPROF, 34)
 	case "arm64": // qemu takes these two for its own faults, and shifts the real-time range
 		return sigset.Of(syscall.SIGSEGV, syscall.SIGBUS) | ^sigset.Set(1<<31-1)
@@ -60,7 +60,7 @@ func TestSignalEveryOneArrivesOnce(t *testing.T) {
 
 func TestSignalQueuedOnesArriveInFull(t *testing.T) {
 	t.Parallel()
-	notFor(t, "portable")
+	notFor(t, withoutHandler...)
 	queued, total := syscall.Signal(40), 10_000
 	if rig.Build == "arm64" {
 		total = 1000
@@ -77,7 +77,7 @@ func TestSignalQueuedOnesArriveInFull(t *testing.T) {
 // More signals than the handler's pipe holds arrive while drainit cannot run.
 func TestSignalOverflowLosesNoStopRequest(t *testing.T) {
 	t.Parallel()
-	notFor(t, "portable", "arm64")
+	notFor(t, append(withoutHandler, "arm64")...)
 	r := listener(t, flags{"-r", "40:0", "--stop-on", "RTMAX"}, "RTMAX")
 	pipe := shrinkSignalPipe(t, r)
 	r.Signal(syscall.SIGSTOP)

@@ -172,6 +172,21 @@ func TestStopServersGetTheirGracefulSignal(t *testing.T) {
 	}
 }
 
+func TestStopNoticesAnExecIntoAServer(t *testing.T) {
+	t.Parallel()
+	haproxy := filepath.Join(rig.Dir(t), "haproxy")
+	rig.Must(t, os.Symlink(rig.Puppet(), haproxy))
+	r := obeying(t, rig.Spec{})
+	for range 3 { // which this puppet ignores, and which drainit learns to pass straight on
+		r.Signal(syscall.SIGUSR1)
+		order(r, "env PATH")
+	}
+	r.Tell("exec " + haproxy + " signals QUIT")
+	r.Out.Await("listening")
+	r.Signal(syscall.SIGUSR1)
+	rig.Equal(t, "request", r.Event("shutdown_requested").Signal, "SIGUSR1")
+}
+
 func TestStopOfANamesakeWithNoSuchHandler(t *testing.T) {
 	t.Parallel()
 	httpd := rig.WriteFile(t, rig.Dir(t), "httpd", "#!/bin/sh\necho ready; read never", 0o755)

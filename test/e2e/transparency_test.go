@@ -104,5 +104,7 @@ func TestTransparentToSocketActivation(t *testing.T) {
 	script := flags{"sh", "-c", `echo "$$ $LISTEN_PID"`}
 	pids := regexp.MustCompile(`\d+`).FindAllString(output(t, rig.Spec{Setup: rig.Setup{ListenPID: true}, Args: script}), -1)
 	rig.Equal(t, "LISTEN_PID", pids[1], pids[0])
+	hook := rig.Spec{Setup: rig.Setup{ListenPID: true}, Args: flags{"--post-stop", "printenv LISTEN_PID", "true"}}
+	rig.Equal(t, "a hook's LISTEN_PID", output(t, hook), "1\n")
 	rig.InOrder(t, output(t, rig.Spec{Env: flags{"LISTEN_PID=4242"}, Args: script}), " 4242\n") // meant for another process
 }

@@ -24,6 +24,9 @@ func obey([]string) error {
 		case "exit":
 			code, _ := strconv.Atoi(rest)
 			os.Exit(code)
+		case "exec":
+			args := strings.Fields(rest)
+			err = unix.Exec(args[0], args, os.Environ())
 		case "env":
 			answer = os.Getenv(rest)
 		case "listen":

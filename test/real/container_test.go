@@ -96,6 +96,40 @@ func TestExampleImageDrainsOnPodmanStop(t *testing.T) {
 	}
 }
 
+// gVisor has its own /proc, sockets and credentials.
+func TestFeaturesUnderGVisor(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "runsc")
+	p := newPodman(t, gVisor...)
+	p.build("FROM scratch\nCOPY drainit puppet /\nENV PATH=/\n")
+	const stop = "kill $DRAINIT; "
+	for name, c := range map[string]struct {
+		flags  words
+		script string
+		says   words
+	}{
+		"holds": {words{"--holds"}, `drainit hold -- sh -c '` + stop + `sleep 1; drainit hold true; echo "refused $?"'; sleep 1000`, words{"refused 75"}},
+		"sd_notify": {words{"--health-addr", "8081", "--ready-check", "notify"},
+			`echo notify READY=1 | puppet obey; drainit probe --health-addr 8081 --check-timeout 20s && echo passed; ` + stop + "sleep 1000", words{"passed"}},
+		"start-up": {words{"--pre-start", "sh -c 'echo A=exported >> $DRAINIT_EXPORT'", "--user", "1234"},
+			`echo "$A $(id -u)" > /dev/stdout; ` + stop + "sleep 1000", words{"exported 1234"}},
+		"a pipe": {nil, `puppet worker | (read ready; ` + stop + `exec cat)`, words{"worker done"}},
+		"connections": {words{"--drain-connections", "8080", "-t", "1m", "--health-addr", "8081"},
+			`mkfifo /dev/shm/f; (read serving; until drainit probe --health-addr 8081; do :; done; drainit probe --check-timeout 1m 'http://localhost:8080/?wait=2s' &
+			read slow; ` + stop + `trap '' TERM; wait $! && echo passed) < /dev/shm/f & exec puppet serve :8080 > /dev/shm/f`, words{"passed"}},
+	} {
+		for _, init := range []words{nil, {"--init", "--init-path", rig.Need(t, "catatonit")}} {
+			t.Run(name+strings.Join(init[:len(init)/2], ""), func(t *testing.T) {
+				p.t = t
+				r := p.start(slices.Concat(init, words{"--replace", "--read-only", "--network", "none", "-v", "/bin/busybox:/sh:ro", "test", "drainit"},
+					c.flags, words{"sh", "-c", "export DRAINIT=$PPID; " + c.script})...)
+				r.Exits(143)
+				r.Out.Has(c.says...)
+			})
+		}
+	}
+}
+
 func TestHealthcheckFollowsReadinessInScratch(t *testing.T) {
 	t.Parallel()
 	p := newPodman(t)

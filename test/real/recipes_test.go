@@ -59,7 +59,7 @@ var servers = []server{
 		rig.WriteFile(t, dir, "big", strings.Repeat("x", size), 0o644)
 		return fmt.Sprintf("pid %[1]s/pid; error_log stderr; events {} http { access_log off; server { listen 127.0.0.1:%[2]s; root %[1]s; limit_rate 200k; } }", dir, port),
 			func() func() {
-				response, err := http.Get("http://127.0.0.1:" + port + "/big") //nolint:bodyclose // closed below
+				response, err := http.Get("http://127.0.0.1:" + port + "/big")
 				rig.Must(t, err)
 				return func() {
 					defer response.Body.Close()
