@@ -4,6 +4,7 @@ kind: WorkerPool
 metadata:
   name: worker
   annotations:
+    run.googleapis.com/scalingMode: manual
     run.googleapis.com/manualInstanceCount: "2"
 spec:
   template:
