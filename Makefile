@@ -55,6 +55,7 @@ test-race:
 test-builds:
 	TEST_BUILD=plain $(TEST) ./test/e2e
 	TEST_BUILD=portable $(TEST) ./test/e2e
+	GOARCH=arm64 $(TEST) -exec qemu-aarch64-static ./internal/boot
 	TEST_BUILD=arm64 $(TEST) -v ./test/e2e -run '^Test(Signal|Exit|Tree)'
 
 soak:

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"sort"
 	"strings"
 
@@ -82,7 +81,7 @@ func (s *supervisor) runCommands(commands [][]string, next func()) {
 			err = fmt.Errorf("cannot read what %s wrote to $%s: %w", args[0], environ.ExportVar, err)
 		}
 		s.env = s.env.WithAll(variables)
-		s.homeSet = s.homeSet || slices.ContainsFunc(variables, func(v environ.Variable) bool { return v.Name == "HOME" })
+		s.noteSet(variables)
 		s.then(err, func() { s.runCommands(commands[1:], next) })
 	})
 	if err != nil {

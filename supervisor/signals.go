@@ -37,7 +37,7 @@ func (s *supervisor) isGraceful(sig syscall.Signal) bool {
 	switch {
 	case !forward.GracefulSignals.Has(sig) || s.state.Phase >= lifecycle.Stopping:
 		return false
-	case !s.state.Started || procfs.Look() == procfs.Blind:
+	case !s.state.Started || s.isBlind():
 		return forward.Graceful(path.Base(s.config.Command[0])) == sig
 	}
 	for _, pid := range s.service {
@@ -100,7 +100,9 @@ func (s *supervisor) forward(order forward.Order) {
 	}
 
 	s.forwarded++
-	if s.group != 0 && (group || len(s.service)+len(s.heirs) == 0) {
+	// Where adopted processes cannot be told apart, their group stands for them.
+	unseen := len(s.service) == 0 && (s.isBlind() || !s.reaper.Adopts())
+	if s.group != 0 && (group || unseen) {
 		s.send(-s.group, sig)
 	} else {
 		for _, pid := range s.service {

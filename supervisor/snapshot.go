@@ -22,10 +22,12 @@ func (s *supervisor) isRoot(p procfs.Process) bool {
 	return s.seen[p.PID].ID == p.ID || s.group != 0 && p.Group == s.group
 }
 
+func (s *supervisor) isBlind() bool { return s.procFailed || procfs.Look() == procfs.Blind }
+
 // snapshot returns the descendants, less drainit's own helpers.
 func (s *supervisor) snapshot() (forward.Snapshot, error) {
 	snapshot := forward.Snapshot{Service: s.service, Died: s.ended.Signal}
-	if s.blind || procfs.Look() == procfs.Blind {
+	if s.isBlind() {
 		snapshot.Processes = s.guessProcesses()
 		return snapshot, nil
 	}

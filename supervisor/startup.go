@@ -57,14 +57,27 @@ func (s *supervisor) loadEnvironment() {
 	}
 	s.doing = "starting: reading the environment"
 	var env environ.Env
-	var homeSet bool
+	var set []environ.Variable
 	var err error
 	s.loop.Offload(func() { // a file may be a FIFO, or on a slow mount
-		env, homeSet, err = s.config.Env.Apply(s.config.EnvSources, s.config.Secrets)
+		env, set, err = s.config.Env.Apply(s.config.EnvSources, s.config.Secrets)
 	}, func() {
-		s.env, s.homeSet = env, homeSet
+		if err == nil {
+			s.env = env
+			s.noteSet(set)
+		}
 		s.then(err, s.checkUser)
 	})
+}
+
+// noteSet looks over variables that the user has set.
+func (s *supervisor) noteSet(variables []environ.Variable) {
+	for _, v := range variables {
+		if s.homeSet = s.homeSet || v.Name == "HOME"; v.LooksCommented {
+			s.log.Warn(logging.ConfigWarning, `the value of `+v.Name+` has " # " in it, which is kept: values are literal`,
+				logging.Hint("put a comment on its own line, or quote the value if it is meant"))
+		}
+	}
 }
 
 // checkUser refuses an unknown user before any waiting, unless a hook may create it.

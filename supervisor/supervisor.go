@@ -57,7 +57,12 @@ func Run(config *Config, signals *forward.Receiver, log *logging.Logger) int {
 		config: config, log: log, loop: loop, signals: signals, reaper: reaper.New(), terminal: terminal.Open(),
 		pid: os.Getpid(), state: lifecycle.New(&config.Lifecycle), env: config.Env,
 	}
-	s.deadline = loop.NewTimer(func() { s.step(lifecycle.Event{Kind: lifecycle.Deadline}) })
+	s.deadline = loop.NewTimer(func() {
+		// drainit may be running late, and a service that has exited needs no SIGKILL.
+		s.collect()
+		s.settle()
+		s.step(lifecycle.Event{Kind: lifecycle.Deadline})
+	})
 	s.initChildren()
 	s.initSweeper()
 	boot.Reserve(config.threads())

@@ -36,9 +36,9 @@ type sweeper struct {
 	restUntil  time.Duration
 	delivered  int
 
-	blind  bool                   // /proc failed at the start of the sweep
-	inputs []string               // pipes that the service was given as stdin
-	seen   map[int]procfs.Process // the last snapshot, where it is needed
+	procFailed bool                   // at the start of the sweep
+	inputs     []string               // pipes that the service was given as stdin
+	seen       map[int]procfs.Process // the last snapshot, where it is needed
 }
 
 func (s *supervisor) initSweeper() {
@@ -64,7 +64,7 @@ func (s *supervisor) beginSweep(order forward.Order) {
 	}
 	snapshot, err := s.snapshot()
 	if err != nil {
-		s.blind = true
+		s.procFailed = true
 		snapshot, err = s.snapshot()
 	}
 	if !snapshot.SeesHandlers {

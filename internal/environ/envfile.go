@@ -66,11 +66,13 @@ func parseAssignment(line string, following []string) (v Variable, extra int, er
 		return v, 0, hint.New("what comes before the = is not a variable's name",
 			"use letters, digits and _, and put a value that spans lines in quotes")
 	}
-	v = Variable{name, strings.Trim(value, blanks)}
+	v = Variable{Name: name, Value: strings.Trim(value, blanks)}
 	if v.Value != "" && (v.Value[0] == '"' || v.Value[0] == '\'') {
 		if v.Value, extra, err = unquote(strings.TrimLeft(value, blanks), following); err != nil {
 			return v, 0, err
 		}
+	} else {
+		v.LooksCommented = strings.Contains(strings.ReplaceAll(value, "\t", " "), " # ")
 	}
 	if !utf8.ValidString(v.Value) {
 		return v, 0, hint.New("its value is not UTF-8 text", "save the file as UTF-8")

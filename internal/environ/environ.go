@@ -14,7 +14,11 @@ import (
 type Env []string
 
 // Variable is a name with a value.
-type Variable struct{ Name, Value string }
+type Variable struct {
+	Name, Value string
+	// LooksCommented marks an unquoted value from a file that has " # " in it.
+	LooksCommented bool
+}
 
 // maxEntry is MAX_ARG_STRLEN with 4 KiB pages, past which exec fails.
 const maxEntry = 128 << 10
@@ -41,7 +45,7 @@ func (e Env) Without(name string) Env {
 }
 
 // With returns the block with name set to value.
-func (e Env) With(name, value string) Env { return e.WithAll([]Variable{{name, value}}) }
+func (e Env) With(name, value string) Env { return e.WithAll([]Variable{{Name: name, Value: value}}) }
 
 // WithAll returns the block with the variables set. The last of a name wins.
 func (e Env) WithAll(variables []Variable) Env {

@@ -32,8 +32,8 @@ var accepted = map[string]string{
 func TestParseKeepsValuesLiteral(t *testing.T) {
 	for text, value := range accepted {
 		for _, saved := range []string{text, text + "\n", byteOrderMark + strings.ReplaceAll(text+"\n", "\n", "\r\n")} {
-			if got, err := Parse(saved); err != nil || !slices.Equal(got, []Variable{{"A", value}}) {
-				t.Errorf("Parse(%q) = %q, %v; want %q", saved, got, err, value)
+			if got, err := Parse(saved); err != nil || len(got) != 1 || got[0].Name != "A" || got[0].Value != value {
+				t.Errorf("Parse(%q) = %+v, %v; want %q", saved, got, err, value)
 			}
 		}
 	}
@@ -82,11 +82,11 @@ func FuzzParse(f *testing.F) {
 		}
 		for _, v := range variables {
 			if !IsName(v.Name) || !strings.Contains(strings.ReplaceAll(text, "\r", ""), v.Value) {
-				t.Fatalf("%q is not a name and a literal value", v)
+				t.Fatalf("%+v is not a name and a literal value", v)
 			}
 		}
 		if windows, err := Parse(strings.ReplaceAll(text, "\n", "\r\n")); !strings.Contains(text, "\x00") && !slices.Equal(windows, variables) {
-			t.Fatalf("with CRLF: %q, %v; with LF: %q", windows, err, variables)
+			t.Fatalf("with CRLF: %+v, %v; with LF: %+v", windows, err, variables)
 		}
 	})
 }
@@ -133,7 +133,7 @@ func FuzzExpand(f *testing.F) {
 }
 
 func TestWithLeavesOtherEntriesAlone(t *testing.T) {
-	got := Env{"A=1", "", "B=1", "A=2", "B=2"}.WithAll([]Variable{{"B", "3"}, {"C", "4"}, {"B", "5"}})
+	got := Env{"A=1", "", "B=1", "A=2", "B=2"}.WithAll([]Variable{{Name: "B", Value: "3"}, {Name: "C", Value: "4"}, {Name: "B", Value: "5"}})
 	if want := (Env{"A=1", "", "A=2", "C=4", "B=5"}); !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
 	}

@@ -21,24 +21,21 @@ type Source struct {
 }
 
 // Apply returns the block after the sources, in order, and then the secrets.
-// It also reports whether they set HOME.
-func (e Env) Apply(sources []Source, secrets []string) (_ Env, setHome bool, err error) {
+// It also returns the variables that the sources set.
+func (e Env) Apply(sources []Source, secrets []string) (_ Env, set []Variable, err error) {
 	for _, source := range sources {
 		variables, err := e.load(source)
 		if err != nil {
-			return nil, false, err
+			return nil, nil, err
 		}
-		for _, v := range variables {
-			setHome = setHome || v.Name == "HOME"
-		}
-		e = e.WithAll(variables)
+		e, set = e.WithAll(variables), append(set, variables...)
 	}
 	for _, name := range secrets {
 		if e, err = e.withSecret(name); err != nil {
-			return nil, false, fmt.Errorf("cannot read the secret %s: %w", name, err)
+			return nil, nil, fmt.Errorf("cannot read the secret %s: %w", name, err)
 		}
 	}
-	return e, setHome, nil
+	return e, set, nil
 }
 
 func (e Env) load(source Source) ([]Variable, error) {
@@ -53,7 +50,7 @@ func (e Env) load(source Source) ([]Variable, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot expand --env %s: %w", source.Name, err)
 	}
-	return []Variable{{source.Name, value}}, nil
+	return []Variable{{Name: source.Name, Value: value}}, nil
 }
 
 // ReadFile returns the variables of an env file.
@@ -78,7 +75,7 @@ func (e Env) withSecret(name string) (Env, error) {
 	if isUTF16(text) {
 		err = errUTF16
 	}
-	secret := Variable{name, strings.TrimRight(strings.TrimPrefix(text, byteOrderMark), "\r\n")}
+	secret := Variable{Name: name, Value: strings.TrimRight(strings.TrimPrefix(text, byteOrderMark), "\r\n")}
 	if err == nil {
 		err = secret.check()
 	}

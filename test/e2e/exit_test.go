@@ -3,6 +3,7 @@ package e2e
 import (
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/drainit/drainit/test/rig"
 )
@@ -85,6 +86,20 @@ func TestExitEndsTheDrainDelay(t *testing.T) {
 	r.Event("shutdown_requested")
 	r.Tell("exit 6")
 	r.Exits(6)
+}
+
+func TestExitInTimeIsNoTimeoutWhenDrainitRunsLate(t *testing.T) {
+	t.Parallel()
+	r := listener(t, flags{"-t", "2s"}, "USR2")
+	service := descendants(t, r)[0]
+	r.Signal(syscall.SIGTERM)
+	r.Out.Await("got TERM")
+	r.Signal(syscall.SIGSTOP)
+	rig.Must(t, syscall.Kill(service.PID, syscall.SIGUSR2))
+	rig.Eventually(t, "the service to exit", func() bool { return !service.Alive() })
+	time.Sleep(2 * time.Second) // the pause is what is being tested
+	r.Signal(syscall.SIGCONT)
+	r.Exits(0)
 }
 
 func TestExitOfAKilledDrainitTakesTheServiceAlong(t *testing.T) {

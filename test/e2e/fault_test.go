@@ -176,6 +176,18 @@ func TestFaultStderr(t *testing.T) {
 	}
 }
 
+func TestFaultProcIsMissingOrForeign(t *testing.T) {
+	t.Parallel()
+	for _, proc := range []rig.Proc{rig.NoProc, rig.ForeignProc} {
+		port := rig.Port()
+		r := rig.Start(t, rig.Spec{Setup: rig.Setup{Proc: proc}, Args: flags{"-v", "--health-addr", port, "sh", "-c", "puppet worker -drain 50ms -exit 3; :"}})
+		r.Out.Await("worker ready")
+		answersProbes(t, port)
+		r.Stops(3)
+		rig.InOrder(t, r.Event("fallback").Message, "process group")
+	}
+}
+
 func TestFaultTwentyThousandOrphans(t *testing.T) {
 	t.Parallel()
 	port := rig.Port()

@@ -65,11 +65,15 @@ func TestSignalQueuedOnesArriveInFull(t *testing.T) {
 	if rig.Build == "arm64" {
 		total = 1000
 	}
-	r := listener(t, nil, "TERM")
-	for range total {
-		r.Signal(queued)
+	port := rig.Port()
+	r := listener(t, flags{"--health-addr", port}, "TERM")
+	for i := range total {
+		if r.Signal(queued); i%500 == 0 {
+			answersProbes(t, port)
+		}
 	}
 	r.Out.AwaitCount(got(queued), total)
+	rig.Equal(t, "metric", metric(port, "drainit_signals_forwarded_total"), total)
 	r.Stops(0)
 	rig.Equal(t, "count", r.Out.Count(got(queued)), total)
 }

@@ -34,6 +34,15 @@ func TestStartEnvironmentInOrder(t *testing.T) {
 	r.Err.Lacks("s3cr3t", "SWORD")
 }
 
+func TestStartWarnsOfWhatLooksLikeAComment(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--env-file", rig.WriteFile(t, rig.Dir(t), "env", "A=1  # one\nB='2 # two'\nC=#3\n", 0o644), "printenv", "A", "B", "C")
+	r.Exits(0)
+	rig.Equal(t, "values", r.Out.String(), "1  # one\n2 # two\n#3\n")
+	rig.Equal(t, "warnings", len(r.Events("")), 1)
+	rig.InOrder(t, r.Event("config_warning").Message, "value of A")
+}
+
 func TestStartExpandKeepsAValueOneArgument(t *testing.T) {
 	t.Parallel()
 	spec := rig.Spec{Env: flags{"V=a b; $(c)"}, Args: flags{"--expand", "printf", "[%s]", "$V", ":${PORT:-8080}", "$$V", "5$"}}

@@ -176,11 +176,13 @@ func TestStopNoticesAnExecIntoAServer(t *testing.T) {
 	t.Parallel()
 	haproxy := filepath.Join(rig.Dir(t), "haproxy")
 	rig.Must(t, os.Symlink(rig.Puppet(), haproxy))
-	r := obeying(t, rig.Spec{})
-	for range 3 { // which this puppet ignores, and which drainit learns to pass straight on
+	port := rig.Port()
+	r := obeying(t, rig.Spec{Args: flags{"--health-addr", port}})
+	for sent := 1; sent <= 3; sent++ { // drainit learns to pass it straight on
 		r.Signal(syscall.SIGUSR1)
-		order(r, "env PATH")
+		rig.Eventually(t, "the signal to be forwarded", func() bool { return metric(port, "drainit_signals_forwarded_total") == sent })
 	}
+	order(r, "env PATH") // by now the last one has been handled, and cannot end the exec
 	r.Tell("exec " + haproxy + " signals QUIT")
 	r.Out.Await("listening")
 	r.Signal(syscall.SIGUSR1)

@@ -3,9 +3,12 @@
 package real
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -202,6 +205,22 @@ func TestPostgreSQLWithAnIdleClientShutsDownCleanly(t *testing.T) {
 	r.Stops(0)
 	r.Err.Has("smart shutdown request", "fast shutdown request", "database system is shut down")
 	rig.Equal(t, "state", regexp.MustCompile(`cluster state: +(.*)`).FindStringSubmatch(run(t, dir, bins[0]+"/pg_controldata", "data"))[1], "shut down")
+}
+
+func TestGunicornTakesAnActivatedSocket(t *testing.T) {
+	t.Parallel()
+	dir, port := rig.Dir(t), rig.Port()
+	address, err := net.ResolveTCPAddr("tcp", "127.0.0.1:"+port)
+	rig.Must(t, err)
+	listener, err := net.ListenTCP("tcp", address)
+	rig.Must(t, err)
+	socket, err := listener.File()
+	rig.Must(t, err)
+	r := rig.Start(t, rig.Spec{Setup: rig.Setup{ListenPID: true}, Dir: dir, Env: words{"LISTEN_FDS=1"}, Extra: []*os.File{socket},
+		Args: words{rig.Need(t, "/usr/bin/gunicorn"), "wsgiref.simple_server:demo_app"}})
+	rig.Must(t, errors.Join(socket.Close(), listener.Close()))
+	rig.InOrder(t, rig.Get(port, "/").Body, "Hello world!")
+	r.Stops(0)
 }
 
 func TestGunicornTurnsReadyThroughNotify(t *testing.T) {
