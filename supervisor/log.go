@@ -3,7 +3,6 @@ package supervisor
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -75,6 +74,7 @@ func (s *supervisor) logBegin() {
 	why := "received SIG" + forward.Name(s.state.Request)
 	switch s.state.Cause {
 	case lifecycle.Unhealthy:
+		s.logLiveness() // the cause before its effect
 		why = "the service is unhealthy"
 	case lifecycle.ServiceEnded, lifecycle.NeverStarted:
 		return
@@ -87,39 +87,6 @@ func (s *supervisor) logBegin() {
 		fields = append(fields, logging.Millis("timeout_ms", s.state.Timeout))
 	}
 	s.log.Info(logging.ShutdownRequested, why+": stopping "+limit, fields...)
-}
-
-// logHealth logs each change of readiness and liveness, once.
-func (s *supervisor) logHealth() {
-	ready, dead := s.state.Ready(), !s.state.Live()
-	if ready != s.health.ready {
-		s.health.ready = ready
-		s.logEndpoint(logging.ReadinessChanged, health.Readiness, ready, s.state.Phase == lifecycle.Running)
-	}
-	if dead != s.health.dead {
-		s.health.dead = dead
-		s.logEndpoint(logging.LivenessChanged, health.Liveness, !dead, s.state.Failing)
-	}
-	if ready && !s.health.announced {
-		s.health.announced = true
-		s.notifyManager("READY=1")
-	}
-}
-
-func (s *supervisor) logEndpoint(event logging.Event, role health.Role, up, byCheck bool) {
-	level, state, reason := zapcore.InfoLevel, "not "+string(role), shuttingDown
-	switch check := s.failing(role); {
-	case up && s.monitor != nil && len(s.monitor.Checks) > 0:
-		state, reason = string(role), "its checks pass"
-	case up:
-		state, reason = string(role), "the service has started"
-	case byCheck && check != nil:
-		level, reason = zapcore.WarnLevel, describeCheck(check)
-	}
-	if s.monitor == nil {
-		level = zapcore.DebugLevel
-	}
-	s.log.Log(level, event, state+": "+reason, logging.Bool(string(role), up), logging.String("reason", reason))
 }
 
 func (s *supervisor) logDelivery(to procfs.Process, sig syscall.Signal, seesHandlers bool) {
@@ -152,70 +119,12 @@ func (s *supervisor) logDenied(p procfs.Process, sig syscall.Signal) {
 func (s *supervisor) logExit(pid int, status reaper.Status) {
 	if s.log.Verbose() {
 		p := s.seen[pid]
-		p.PID = pid
+		if p.PID = pid; p.Name == "" && pid == s.group {
+			p.Name = s.name
+		}
 		s.log.Debug(logging.ProcessExited, describe(p)+" "+forward.DescribeExit(status),
 			append(processFields(p), logging.Int("exit_code", status.Code()), signalField(status.Signal))...)
 	}
-}
-
-func (s *supervisor) logStillWaiting() {
-	var stragglers []forward.Straggler
-	var waits []string
-	holds := len(s.openHolds())
-	if s.state.Phase == lifecycle.Draining {
-		waits = append(waits, "the drain delay")
-	}
-	if s.state.WaitsForConnections() {
-		waits = append(waits, s.describeConnections())
-	}
-	if holds > 0 {
-		waits = append(waits, count(holds, "hold"))
-	}
-	if s.running != "" {
-		waits = append(waits, "--"+s.hookName(s.running))
-	}
-	if s.state.Phase == lifecycle.Stopping || holds > 0 {
-		snapshot, _ := s.snapshot()
-		for _, straggler := range s.stragglers(snapshot) {
-			if s.state.Phase == lifecycle.Stopping || straggler.Cause == forward.Holding {
-				stragglers = append(stragglers, straggler)
-			}
-		}
-	}
-	level := zapcore.WarnLevel
-	if s.state.Phase == lifecycle.Draining {
-		level = zapcore.InfoLevel
-	}
-	message := "still waiting after " + logging.Round(s.elapsed())
-	if len(waits) > 0 {
-		message += " for " + strings.Join(waits, " and ")
-	}
-	s.logStragglers(level, logging.StillWaiting, message, stragglers, logging.Int("holds", holds))
-}
-
-func (s *supervisor) logKill(stragglers []forward.Straggler) {
-	s.logStragglers(zapcore.WarnLevel, logging.KillSent, "sent SIGKILL after "+logging.Round(s.elapsed()), stragglers)
-}
-
-func (s *supervisor) logStragglers(level zapcore.Level, event logging.Event, message string, stragglers []forward.Straggler, fields ...logging.Field) {
-	var objects [][]logging.Field
-	fix, separator := "", ": "
-	for _, straggler := range stragglers[:min(len(stragglers), maxNamed)] {
-		reason, ownFix := straggler.Describe()
-		message += separator + describe(straggler.Process) + " " + reason
-		objects = append(objects, append(processFields(straggler.Process), logging.String("cause", string(straggler.Cause))))
-		if separator = "; "; fix == "" {
-			fix = ownFix
-		}
-	}
-	if more := len(stragglers) - maxNamed; more > 0 {
-		message += "; and " + strconv.Itoa(more) + " more"
-	}
-	if fix == "" && event == logging.KillSent {
-		fix = "if the work needs longer, raise --timeout and the platform's grace period"
-	}
-	s.log.Log(level, event, message, append(fields, logging.Millis("elapsed_ms", s.elapsed()),
-		logging.List("processes", objects), logging.Hint(fix))...)
 }
 
 func (s *supervisor) logComplete() {
