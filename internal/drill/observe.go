@@ -25,6 +25,7 @@ type observed struct {
 	requested   bool
 	requestedAt time.Duration
 
+	outputAt   time.Duration // of the last line
 	before     []event
 	shown      int
 	expected   int           // how many of the texts have appeared in order
@@ -39,7 +40,7 @@ type observed struct {
 
 func (r *run) sawOutput(line string) {
 	now := r.loop.Now()
-	if !r.requested {
+	if r.outputAt = now; !r.requested {
 		if r.AfterLine != "" && strings.Contains(line, r.AfterLine) {
 			r.triggers++
 		}
@@ -91,8 +92,14 @@ func (r *run) sawLog(line string) {
 		return
 	default:
 	}
+	at := r.loop.Now() - age(field(line, "time"))
+	if name == logging.ShutdownComplete || name == logging.ProcessExited && field(line, "signal") == "" {
+		// Output is timed when it is read, and a process's last words belong before its exit.
+		r.output.read()
+		at = max(at, r.outputAt)
+	}
 	if len(r.Timeline) < maxEvents || name == logging.KillSent || name == logging.ShutdownComplete {
-		r.note(r.loop.Now()-age(field(line, "time")), string(name), logging.Printable(message))
+		r.note(at, string(name), logging.Printable(message))
 	}
 }
 

@@ -28,6 +28,7 @@ type run struct {
 	outcome
 	observed
 
+	output  *lines
 	pid     int // of the drainit under test, until it is reaped
 	began   time.Duration
 	endedAt time.Duration
@@ -35,27 +36,26 @@ type run struct {
 
 func (r *run) exited() bool { return r.pid == 0 }
 
-func (r *run) perform(fraction float64) error {
-	output, err := newLines(r.loop, r.sawOutput)
-	if err != nil {
+func (r *run) perform(fraction float64) (err error) {
+	if r.output, err = newLines(r.loop, r.sawOutput); err != nil {
 		return err
 	}
-	defer output.close()
+	defer r.output.close()
 	log, err := newLines(r.loop, r.sawLog)
 	if err != nil {
 		return err
 	}
 	defer log.close()
-	if err := r.start(output, log); err != nil {
+	if err := r.start(log); err != nil {
 		return err
 	}
 
-	if r.awaitMoment(fraction, output) {
-		output.flush()
+	if r.awaitMoment(fraction) {
+		r.output.flush()
 		r.stop()
 	}
 	r.killAll()
-	output.flush()
+	r.output.flush()
 	log.flush()
 	if r.startErr != nil {
 		return r.startErr
@@ -68,10 +68,10 @@ func (r *run) perform(fraction float64) error {
 	return err
 }
 
-func (r *run) start(output, log *lines) (err error) {
+func (r *run) start(log *lines) (err error) {
 	_, _ = unix.FcntlInt(uintptr(log.writeEnd), unix.F_SETFD, 0)
 	r.began = r.loop.Now()
-	r.pid, err = r.startChild(append([]string{r.self}, r.Args...), r.Env.With(LogVar, strconv.Itoa(log.writeEnd)), output,
+	r.pid, err = r.startChild(append([]string{r.self}, r.Args...), r.Env.With(LogVar, strconv.Itoa(log.writeEnd)), r.output,
 		func(status reaper.Status) { r.pid, r.ExitCode, r.endedAt = 0, status.Code(), r.loop.Now() })
 	log.closeWriteEnd()
 	return err
@@ -87,10 +87,10 @@ func (r *run) startChild(args, env []string, output *lines, exited func(reaper.S
 }
 
 // awaitMoment waits for the moment of the stop, and reports whether it came.
-func (r *run) awaitMoment(fraction float64, output *lines) bool {
+func (r *run) awaitMoment(fraction float64) bool {
 	triggered := func() bool {
-		if r.AfterLine != "" && strings.Contains(string(output.partial), r.AfterLine) { // a prompt has no line end
-			output.flush()
+		if r.AfterLine != "" && strings.Contains(string(r.output.partial), r.AfterLine) { // a prompt has no line end
+			r.output.flush()
 		}
 		return r.exited() || r.service != 0 && (r.AfterLine == "" || r.triggers > 0)
 	}

@@ -112,7 +112,11 @@ func Find(c reaper.Command) (string, error) {
 		}
 		path := dir + "/" + name
 		var info unix.Stat_t
-		if unix.Stat(Within(c.Dir, path), &info) != nil || info.Mode&unix.S_IFMT == unix.S_IFDIR {
+		err := unix.Stat(Within(c.Dir, path), &info)
+		if errors.Is(err, unix.EACCES) { // it may be a link into a directory that this user cannot enter
+			err = unix.Lstat(Within(c.Dir, path), &info)
+		}
+		if err != nil || info.Mode&unix.S_IFMT == unix.S_IFDIR {
 			continue
 		}
 		if unix.Access(Within(c.Dir, path), unix.X_OK) == nil {

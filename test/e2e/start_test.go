@@ -243,6 +243,17 @@ func TestStartExplainsACommandThatCannotRun(t *testing.T) {
 	}
 }
 
+func TestStartExplainsALinkThatTheUserCannotFollow(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	dir := rig.Dir(t)
+	rig.Must(t, os.Symlink(rig.WriteFile(t, dir, "private/real", "#!/bin/sh\n", 0o755), dir+"/tool"))
+	rig.Must(t, os.Chmod(dir+"/private", 0o700))
+	r := rig.Start(t, rig.Spec{Dir: "/", Args: flags{"--env", "PATH=" + dir, "--user", "4321", "tool"}})
+	r.Exits(126)
+	r.Err.Has("permission denied", "its directories")
+}
+
 func TestStartRunsTextWithNoInterpreterLineUnderSh(t *testing.T) {
 	t.Parallel()
 	script := rig.WriteFile(t, rig.Dir(t), "script", `echo "$0 $1"`, 0o755)
