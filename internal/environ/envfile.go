@@ -22,13 +22,12 @@ func Parse(text string) ([]Variable, error) {
 	}
 	lines := strings.Split(strings.TrimPrefix(text, byteOrderMark), "\n")
 	for i, line := range lines {
-		lines[i] = strings.TrimRight(line, "\r")
+		if lines[i] = strings.TrimRight(line, "\r"); strings.Contains(lines[i], "\r") {
+			return nil, lineError(i+1, hint.New("it has a carriage return that does not end a line", "save it with LF or CRLF line endings"))
+		}
 	}
 	var variables []Variable
 	for i := 0; i < len(lines); i++ {
-		if strings.Contains(lines[i], "\r") {
-			return nil, lineError(i+1, hint.New("it has a carriage return that does not end a line", "save it with LF or CRLF line endings"))
-		}
 		if line := strings.TrimSpace(lines[i]); line == "" || line[0] == '#' {
 			continue
 		}

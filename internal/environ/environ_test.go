@@ -50,6 +50,7 @@ var refused = map[string]string{
 	"A='secret' # note":                    "line 1: text follows the closing quote",
 	"A=secret\x00":                         "line 1: the value of A contains a NUL",
 	"A=secret\xe9":                         "line 1: its value is not UTF-8",
+	"A=\"\nsecret\r\"":                     "line 2: it has a carriage return",
 	"A=secret\rB=2\r":                      "line 1: it has a carriage return",
 	"\xff\xfeA\x00=\x00":                   "line 1: it is UTF-16",
 	"\x00A\x00=":                           "line 1: it is UTF-16",

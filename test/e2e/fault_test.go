@@ -241,15 +241,15 @@ func TestFaultEarlyStop(t *testing.T) {
 		cmd := exec.Command(rig.Drainit(), "sleep", "1000")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID}
 		rig.Must(t, cmd.Start())
-		for end := time.Now().Add(time.Duration(random.Int64N(int64(2 * time.Millisecond)))); time.Now().Before(end); {
+		for end := time.Now().Add(time.Duration(random.Int64N(int64(4 * time.Millisecond)))); time.Now().Before(end); {
 			runtime.Gosched() // a sleep is too coarse for this moment
 		}
 		// Until drainit's first instructions have run, the kernel discards the
 		// signal, so one sent before then is repeated as a platform would.
-		for sent := false; !sent; {
+		for sent, first := false, true; !sent; first = false {
 			p, _ := procfs.Read(cmd.Process.Pid)
 			rig.Must(t, cmd.Process.Signal(syscall.SIGTERM))
-			if sent = p.Caught.Has(syscall.SIGTERM) || p.State == procfs.Zombie; !sent {
+			if sent = p.Caught.Has(syscall.SIGTERM) || p.State == procfs.Zombie; !sent && first {
 				lost++
 			}
 		}
@@ -258,7 +258,7 @@ func TestFaultEarlyStop(t *testing.T) {
 		watchdog.Stop()
 		rig.Equal(t, "exit code", cmd.ProcessState.ExitCode(), 143)
 	}
-	t.Logf("%d signals were sent before the handler was in place", lost)
+	t.Logf("in %d of %d runs the first signal may have come before the handler", lost, 2*rounds(100))
 }
 
 func TestFaultProcessOfAnotherUser(t *testing.T) {
