@@ -16,7 +16,7 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
-      ignore-enum-types: ^syscall\.
+      ignore-types: ['^syscall\.']
     errcheck:
       exclude-functions:
         # Deferred, on descriptors that were only read.

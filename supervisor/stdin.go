@@ -53,8 +53,12 @@ func (r *stdinRelay) copy() {
 		case n <= 0:
 			return
 		}
-		for n > 0 && errors.Is(r.write(string(buf[:n]), false), unix.EAGAIN) {
-			await(r.fd, unix.POLLOUT)
+		for n > 0 {
+			if err := r.write(string(buf[:n]), false); errors.Is(err, unix.EAGAIN) {
+				await(r.fd, unix.POLLOUT)
+			} else if n = 0; err != nil {
+				return // the service has closed its end
+			}
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	connectionInterval = 40 * time.Millisecond
+	connectionInterval = 25 * time.Millisecond
 	holderInterval     = 20 * time.Millisecond
 )
 
@@ -36,7 +36,7 @@ func (s *supervisor) countConnections() {
 	if !s.state.WaitsForConnections() {
 		return
 	}
-	count, exact, err := s.table.InFlight(s.drainPort)
+	count, exact, err := s.table.InFlight(s.drainPort, s.now())
 	switch {
 	case first && err != nil: // not knowing, it is safer to wait
 		s.log.Warn(logging.Fallback, "cannot see the connections to port "+s.drainPort.String()+", so the wait runs to its limit: "+err.Error())

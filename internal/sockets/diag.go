@@ -92,7 +92,7 @@ func parseDiag(message []byte) socket {
 			s.timed = copied >= int(unsafe.Offsetof(info.Delivery_rate))
 			s.sinceSent = time.Duration(info.Last_data_sent) * time.Millisecond
 			s.sinceReceived = time.Duration(info.Last_data_recv) * time.Millisecond
-			s.sent, s.received = info.Data_segs_out > 0, info.Data_segs_in > 0
+			s.segmentsOut, s.segmentsIn = info.Data_segs_out, info.Data_segs_in
 		}
 		rest = rest[min(align(length), len(rest)):]
 	}

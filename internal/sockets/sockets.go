@@ -6,10 +6,6 @@ import (
 	"time"
 )
 
-// quiet is how long a connection must be silent after a reply to count as
-// idle. The kernel cannot tell the end of a reply from a pause in it.
-const quiet = 300 * time.Millisecond
-
 // Port is a TCP port.
 type Port uint16
 
@@ -33,15 +29,18 @@ type socket struct {
 	inode          uint32 // zero if no process has it open
 	unread, unsent uint32
 
-	timed                    bool // tcp_info gave the next four
-	sent, received           bool
+	timed                    bool   // tcp_info gave the next four
+	segmentsOut, segmentsIn  uint32 // that carried data
 	sinceSent, sinceReceived time.Duration
 
 	interactive bool // the kernel's "pingpong" mode, which only /proc/net shows
 }
 
 // Table queries the kernel. The zero value is ready for use.
-type Table struct{ buf []byte }
+type Table struct {
+	buf       []byte
+	histories map[uint32]history // by inode; nil until the first look
+}
 
 // Listening reports whether the kernel shows a listener on the port, at any address.
 func (t *Table) Listening(port Port) bool {
@@ -52,7 +51,7 @@ func (t *Table) Listening(port Port) bool {
 
 // InFlight returns how many connections to the port await or are receiving a
 // reply. Without sock_diag it counts every established one, and exact is false.
-func (t *Table) InFlight(port Port) (count int, exact bool, err error) {
+func (t *Table) InFlight(port Port, now time.Duration) (count int, exact bool, err error) {
 	var served []socket
 	gone := map[Port]bool{} // local clients that have closed, drainit's checks among them
 	const states = 1<<established | 1<<finWait1 | 1<<finWait2 | 1<<closeWait | 1<<lastAck | 1<<closing
@@ -71,9 +70,15 @@ func (t *Table) InFlight(port Port) (count int, exact bool, err error) {
 		return count, false, err
 	}
 
-	ties := map[uint32]bool{}
+	ties, earlier := map[uint32]bool{}, t.histories
+	t.histories = make(map[uint32]history, len(served))
 	for _, s := range served {
-		switch activity := s.activity(); {
+		h := earlier[s.inode].next(s, now)
+		if earlier == nil {
+			h = firstHistory(s, now)
+		}
+		t.histories[s.inode] = h
+		switch activity := s.activity(h.silence); {
 		case s.state == closeWait && gone[s.remote]:
 		case activity == busy:
 			count++
@@ -103,7 +108,7 @@ const (
 	tied
 )
 
-func (s socket) activity() activity {
+func (s socket) activity(silence time.Duration) activity {
 	switch {
 	case s.state != established && s.state != closeWait:
 		// The server has closed, but the rest of its reply would vanish with
@@ -111,10 +116,10 @@ func (s socket) activity() activity {
 		if s.unsent > 1 {
 			return busy
 		}
-	case !s.timed, s.unsent > 0, min(s.sinceSent, s.sinceReceived) < quiet:
+	case !s.timed, s.unsent > 0, min(s.sinceSent, s.sinceReceived) < silence:
 		return busy
-	case !s.received: // opened ahead of need
-	case s.unread > 0 && s.state == established, !s.sent, s.sinceReceived < s.sinceSent:
+	case s.segmentsIn == 0: // opened ahead of need
+	case s.unread > 0 && s.state == established, s.segmentsOut == 0, s.sinceReceived < s.sinceSent:
 		return busy
 	case s.sinceReceived == s.sinceSent:
 		return tied

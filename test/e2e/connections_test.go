@@ -92,6 +92,23 @@ func TestConnectionsInFlightFinishAndIdleOnesDoNotCount(t *testing.T) {
 	}
 }
 
+func TestConnectionsWithAReplyInSlowPieces(t *testing.T) {
+	t.Parallel()
+	r, app := draining(t, rig.Setup{})
+	busy := connect(t, "127.0.0.1:"+app)
+	busy.send("stream=4s&pause=800ms")
+	response, err := http.ReadResponse(busy.reader, nil)
+	rig.Must(t, err)
+	defer response.Body.Close()
+	_, err = io.ReadFull(response.Body, make([]byte, 2))
+	rig.Must(t, err)
+	r.Signal(syscall.SIGTERM)
+	rest, err := io.ReadAll(response.Body)
+	rig.Must(t, err)
+	rig.InOrder(t, string(rest), "served")
+	r.Exits(143)
+}
+
 func TestConnectionsWithoutSockDiagCountEveryEstablishedOne(t *testing.T) {
 	t.Parallel()
 	r, app := draining(t, rig.Setup{NoDiag: true})

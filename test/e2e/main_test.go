@@ -19,11 +19,12 @@ func TestMain(m *testing.M) {
 	os.Exit(rig.Isolate(m.Run))
 }
 
-// notFor leaves out a test of something that the named builds do not promise.
+// notFor leaves out a test of something that the named builds do not promise,
+// or for arm64 that cannot be arranged under qemu.
 func notFor(t *testing.T, builds ...string) {
 	t.Helper()
 	if slices.Contains(builds, rig.Build) {
-		t.Skipf("not promised by the %s build", rig.Build)
+		t.Skipf("not for the %s build", rig.Build)
 	}
 }
 

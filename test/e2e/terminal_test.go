@@ -122,6 +122,22 @@ func TestTerminalCtrlZAndFgUnderAShell(t *testing.T) {
 	s.Exits(7)
 }
 
+// Here drainit's process group is outside its PID namespace, and has no number.
+func TestTerminalAsPID1UnderAShell(t *testing.T) {
+	t.Parallel()
+	s := interactiveShell(t)
+	unshare := rig.Need(t, "unshare") + " -pf --mount-proc drainit "
+	s.press(unshare + "--pre-start true puppet obey\n")
+	s.screen.Await("obeying")
+	s.press(ctrlZ)
+	s.screen.Await("^Z")
+	s.press("exit 7\n")
+	s.awaitForeground("bash")
+	s.press(unshare + "puppet signals &\n")
+	s.screen.Await("listening")
+	s.awaitForeground("bash")
+}
+
 func TestTerminalBackgroundJobWaitsForFg(t *testing.T) {
 	t.Parallel()
 	s := interactiveShell(t)

@@ -129,11 +129,11 @@ func TestTreeBlockedSignalIsExplained(t *testing.T) {
 
 func TestTreeLeavesStrangersAlone(t *testing.T) {
 	t.Parallel()
+	notFor(t, "arm64")
 	// The bystander shares drainit's parent, process group and session.
 	r := rig.Start(t, rig.Spec{Program: "sh", Args: flags{"-c", `puppet signals USR2 &
 		read go; drainit --group -t 0.3 -- sh -c 'trap "" TERM; sleep 1000 & kill $PPID; wait'
 		echo "drainit gave $?"; kill -USR2 $!; wait`}})
-	notFor(t, "arm64")
 	r.Out.Await("listening")
 	r.Tell("")
 	r.Exits(0)

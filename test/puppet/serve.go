@@ -11,7 +11,8 @@ import (
 )
 
 // serve is a web server with no signal handler. A request's query says how long
-// it takes (wait), for how long it then streams (stream), and its status.
+// it takes (wait), for how long it then streams (stream) with what gaps (pause),
+// and its status.
 func serve(args []string) error {
 	flags := flag.NewFlagSet("serve", flag.ExitOnError)
 	load := flags.Duration("load", 0, "time that it takes to start")
@@ -25,6 +26,7 @@ func serve(args []string) error {
 	return http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		wait, _ := time.ParseDuration(r.FormValue("wait"))
 		stream, _ := time.ParseDuration(r.FormValue("stream"))
+		pause, _ := time.ParseDuration(r.FormValue("pause"))
 		if wait+stream >= time.Second {
 			fmt.Println("slow request")
 		}
@@ -32,7 +34,7 @@ func serve(args []string) error {
 		if status, err := strconv.Atoi(r.FormValue("status")); err == nil {
 			w.WriteHeader(status)
 		}
-		for end := time.Now().Add(stream); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		for end := time.Now().Add(stream); time.Now().Before(end); time.Sleep(max(pause, 10*time.Millisecond)) {
 			_, _ = fmt.Fprint(w, ".")
 			_ = http.NewResponseController(w).Flush()
 		}
