@@ -75,6 +75,9 @@ func (r *Receiver) Drain(handle func(syscall.Signal)) {
 	}
 }
 
+// Muted reports whether SIGCHLD is off.
+func (r *Receiver) Muted() bool { return r.muted }
+
 // MuteChildren turns SIGCHLD off or back on. It uses the default action, which
 // discards the signal. SIG_IGN would discard the exit statuses too.
 func (r *Receiver) MuteChildren(mute bool) {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/drainit/drainit/internal/holds"
 	"github.com/drainit/drainit/internal/poll"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // maxHoldsShown keeps /status within one write to a new socket.
@@ -15,7 +14,8 @@ const maxHoldsShown = 64
 // Report is what the endpoints show. Anyone on the network can read it, so all
 // its text is drainit's own, and needs no escaping.
 type Report struct {
-	Phase                  lifecycle.Phase
+	Phase                  string
+	Phases                 []string // all that there are
 	Ready, Live, BeenReady bool
 	NotReady, NotLive      string
 	Uptime                 time.Duration
@@ -26,7 +26,7 @@ type Report struct {
 }
 
 func (r *Report) writeStatus(t *text) {
-	t.add(`{"phase":"`, r.Phase.String(), `","ready":`, strconv.FormatBool(r.Ready), `,"live":`, strconv.FormatBool(r.Live))
+	t.add(`{"phase":"`, r.Phase, `","ready":`, strconv.FormatBool(r.Ready), `,"live":`, strconv.FormatBool(r.Live))
 	if !r.Ready {
 		t.add(`,"reason":"`, r.NotReady, `"`)
 	}
@@ -66,8 +66,8 @@ func (t *text) single(name, metricType, help string) *text {
 
 func (r *Report) writeMetrics(t *text) {
 	t.family("phase", "gauge", "1 for the current phase of the lifecycle.")
-	for phase := lifecycle.Starting; phase < lifecycle.Done; phase++ {
-		t.add(`drainit_phase{phase="`, phase.String(), `"} `).flag(phase == r.Phase).add("\n")
+	for _, phase := range r.Phases {
+		t.add(`drainit_phase{phase="`, phase, `"} `).flag(phase == r.Phase).add("\n")
 	}
 	t.single("ready", "gauge", "1 if /ready answers 200.").flag(r.Ready).add("\n")
 	t.single("live", "gauge", "1 if /live answers 200.").flag(r.Live).add("\n")

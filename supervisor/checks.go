@@ -159,12 +159,13 @@ func (s *supervisor) report(detail bool) health.Report {
 	if detail {
 		r.Holds = s.openHolds()
 	}
-	r.Phase, r.Ready, r.Live, r.BeenReady = s.state.Phase, s.state.Ready(), s.state.Live(), s.state.BeenReady
+	r.Phase, r.Phases = s.state.Phase.String(), lifecycle.PhaseNames[:lifecycle.Done]
+	r.Ready, r.Live, r.BeenReady = s.state.Ready(), s.state.Live(), s.state.BeenReady
 	r.Uptime, r.KillAt, r.Forwarded, r.Reaped = s.now(), s.state.KillAt(), s.forwarded+boot.Relayed(), s.reaped
 	r.NotReady, r.NotLive = shuttingDown, shuttingDown
-	if check := s.failing(health.Readiness); r.Phase == lifecycle.Starting {
+	if check := s.failing(health.Readiness); s.state.Phase == lifecycle.Starting {
 		r.NotReady = s.doing
-	} else if r.Phase == lifecycle.Running && check != nil {
+	} else if s.state.Phase == lifecycle.Running && check != nil {
 		r.NotReady = check.Reason()
 	}
 	if check := s.failing(health.Liveness); check != nil {

@@ -48,8 +48,7 @@ type children struct {
 	parent        int
 	collectTimer  *poll.Timer
 	stormUntil    time.Duration
-	muted         bool
-	helperDiesTil time.Duration
+	helperWakeEnd time.Duration
 	reaped        int64
 }
 
@@ -68,19 +67,18 @@ func (s *supervisor) collect() {
 	}
 	boot.SetRoute(boot.Route{}) // its target may be about to be reaped
 	reaped, more := s.reaper.Collect()
-	now := s.now()
-	storm := reaped > 0 && (s.muted || now < s.stormUntil)
+	now, muted := s.now(), s.signals.Muted()
+	storm := reaped > 0 && (muted || now < s.stormUntil)
 	if reaped > 0 {
 		s.stormUntil = now + stormInterval
 	}
 	s.signals.MuteChildren(storm)
 	switch {
-	case more, s.muted && !storm: // an exit just before the unmuting sent no signal
+	case more, muted && !storm: // an exit just before the unmuting sent no signal
 		s.collectTimer.At(0)
 	case storm:
 		s.collectTimer.At(s.stormUntil)
 	}
-	s.muted = storm
 }
 
 // settle reports the end of the last descendant, which no single event marks.
@@ -141,7 +139,7 @@ func (s *supervisor) orphanExited(pid int, status reaper.Status) {
 			logging.Int("pid", pid), logging.Int("exit_code", status.Code()))
 	}
 	// Neither of these is the service's failure: drainit itself caused them.
-	if status.Signal == syscall.SIGKILL && s.now() < s.helperDiesTil || status.Exit == holds.Refused && s.holds != nil {
+	if status.Signal == syscall.SIGKILL && s.now() < s.helperWakeEnd || status.Exit == holds.Refused && s.holds != nil {
 		status = reaper.Status{}
 	}
 	s.lastOrphan = status
@@ -176,7 +174,7 @@ func (s *supervisor) startHelper(args []string, env environ.Env, output int, exi
 	c := reaper.Command{Args: args, Env: env, Dir: s.dir, Stdio: [3]int{max(null, 0), output, output}, KeepOrphans: true}
 	pid, err = program.Start(s.reaper, c, func(status reaper.Status) {
 		delete(s.helpers, pid)
-		s.helperDiesTil = s.now() + helperWake
+		s.helperWakeEnd = s.now() + helperWake
 		exited(status)
 	})
 	if err == nil {
@@ -187,7 +185,7 @@ func (s *supervisor) startHelper(args []string, env environ.Env, output int, exi
 
 func (s *supervisor) killHelper(pid int) {
 	if s.helpers[pid] {
-		s.helperDiesTil = s.now() + helperWake
+		s.helperWakeEnd = s.now() + helperWake
 		forward.KillTree(pid)
 	}
 }

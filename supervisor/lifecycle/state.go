@@ -26,9 +26,10 @@ const (
 	Done
 )
 
-var phaseNames = [...]string{"starting", "running", "draining", "waiting", "pre-stop", "stopping", "killing", "post-stop", "done"}
+// PhaseNames are indexed by Phase. They are public: see docs/health.md.
+var PhaseNames = [...]string{"starting", "running", "draining", "waiting", "pre-stop", "stopping", "killing", "post-stop", "done"}
 
-func (p Phase) String() string { return phaseNames[p] }
+func (p Phase) String() string { return PhaseNames[p] }
 
 // Cause is what began a stop.
 type Cause string
