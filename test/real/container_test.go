@@ -56,11 +56,12 @@ func (p podman) build(dockerfile string) {
 	p.run("build", "-q", "--format", "docker", "-t", "test", "-f", rig.WriteFile(p.t, p.dir, "Dockerfile", dockerfile, 0o644), rig.Bin)
 }
 
-// start runs the container "c" in the foreground.
+// start runs the container "c" in the foreground. Podman's monitor leaves a file
+// in its working directory after an out-of-memory kill.
 func (p podman) start(args ...string) *rig.Run {
 	p.t.Helper()
 	cmd := slices.Concat(p.command, words{"run", "--name", "c"}, args)
-	return rig.Start(p.t, rig.Spec{NotPID1: true, Program: cmd[0], Args: cmd[1:]})
+	return rig.Start(p.t, rig.Spec{NotPID1: true, Dir: p.dir, Program: cmd[0], Args: cmd[1:]})
 }
 
 func (p podman) buildExample() {
