@@ -216,11 +216,13 @@ func TestStopOnCloudRunIsLabelledAndWarned(t *testing.T) {
 		"": "", "-t 7 --post-stop true --hook-timeout 2": "", "-t 25": "--timeout", "-t none": "--timeout",
 		"--drain-delay 15": "--drain-delay", "--post-stop true": "--post-stop",
 	} {
-		r := obeying(t, rig.Spec{Env: job, Args: strings.Fields(args)})
+		// The service outlives the stop signal, so it is there to be told when to leave.
+		r := rig.Start(t, rig.Spec{Env: job, Args: with(strings.Fields(args), "sh", "-c", "trap '' TERM; echo ready; read go")})
+		r.Out.Await("ready")
 		r.Signal(syscall.SIGTERM)
 		r.Event("shutdown_requested")
-		r.Tell("exit 0")
-		r.Wait()
+		r.Tell("")
+		r.Exits(0)
 		said := ""
 		for _, e := range r.Events("config_warning") {
 			said += strings.Fields(e.Message)[0]
