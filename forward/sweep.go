@@ -71,8 +71,8 @@ type note struct {
 	parent   *note // its last parent other than drainit
 	late     bool  // it started after the first step
 	handles  bool  // it was seen able to act on its signal, and so to forward it
-	caught   bool  // it was seen with a handler, while it had this name
-	caughtAs string
+	caught   bool  // it was seen with a handler, while it ran this program
+	caughtAs procfs.Image
 	drainBy  time.Duration // for a pipe reader whose writers have gone
 }
 
@@ -161,8 +161,8 @@ func (w *Sweep) takeNotes(s Snapshot) map[int]*note {
 		}
 		sig := w.signalFor(p, s)
 		n.handles = n.handles || p.Handles(sig)
-		if p.Caught.Has(sig) {
-			n.caught, n.caughtAs = true, p.Name
+		if p.Caught.Has(sig) && !p.Newborn {
+			n.caught, n.caughtAs = true, p.Image
 		}
 	}
 	if len(w.notes) > 2*len(byPID)+1024 {
@@ -196,9 +196,9 @@ func (w *Sweep) grace(n *note, s Snapshot) time.Duration {
 }
 
 // handlerHasGone reports whether a one-shot handler has fired. An exec also
-// removes handlers, but changes the name.
+// removes handlers, but changes the image.
 func (n *note) handlerHasGone(p procfs.Process, sig syscall.Signal) bool {
-	return n.caught && n.caughtAs == p.Name && !p.Caught.Has(sig)
+	return n.caught && n.caughtAs.Same(p.Image) && !p.Caught.Has(sig)
 }
 
 // drainedAt returns when a pipe reader has had its time to finish.

@@ -41,6 +41,10 @@ func scene(text string) Snapshot {
 				p.Ignored = term
 			case "blocks":
 				p.Blocked = term
+			case "forked":
+				p.Forked = true
+			case "newborn":
+				p.Forked, p.Newborn = true, true
 			case "thin":
 				s.SeesHandlers = false
 			default: // "|3" reads a pipe that 3 writes; "|" one with no writer
@@ -67,9 +71,12 @@ func TestSweepTiming(t *testing.T) {
 		"a parent with no handler": {{0, "2<1 sh, 3<2 w traps", "TERM>2"}, {1, "3<1 w traps", "TERM>3"}, {9000, "3<1 w traps", ""}},
 		"a parent with one": {
 			{0, "2<1 sh traps, 3<2 w traps", "TERM>2"}, {1, "3<1 w traps", ""}, {500, "3<1 w traps", ""}, {501, "3<1 w traps", "TERM>3"}},
-		"a handler that has fired": {{0, "2<1 sh traps, 3<2 w traps", "TERM>2"}, {1, "3<1 w", ""}, {9000, "3<1 w", ""}},
-		"an exec is not a firing":  {{0, "2<1 sh, 3<2 sh traps", "TERM>2"}, {1, "3<1 w", "TERM>3"}},
-		"nor is an unblocking":     {{0, "2<1 sh, 3<2 w blocks", "TERM>2"}, {1, "3<1 w", "TERM>3"}},
+		"a handler that has fired":  {{0, "2<1 sh traps, 3<2 w traps", "TERM>2"}, {1, "3<1 w", ""}, {9000, "3<1 w", ""}},
+		"an exec is not a firing":   {{0, "2<1 sh, 3<2 sh traps", "TERM>2"}, {1, "3<1 w", "TERM>3"}},
+		"nor one of a namesake":     {{0, "2<1 w, 3<2 w traps forked", "TERM>2"}, {1, "3<1 w", "TERM>3"}},
+		"nor a reset after a fork":  {{0, "2<1 w, 3<2 w traps newborn", "TERM>2"}, {1, "3<1 w forked", "TERM>3"}},
+		"nor is an unblocking":      {{0, "2<1 sh, 3<2 w blocks", "TERM>2"}, {1, "3<1 w", "TERM>3"}},
+		"a fork's handler can fire": {{0, "2<1 w, 3<2 w traps forked", "TERM>2"}, {1, "3<1 w forked", ""}},
 		"never past a live process": {
 			{0, "2<1 w ignores, 3<2 job, 4<1 orphan", "TERM>2"}, {9000, "2<1 w ignores, 3<2 job, 4<1 orphan", ""}},
 		"through shells that ignore": {

@@ -25,18 +25,34 @@ type State byte
 
 // The states that matter to a stop.
 const (
+	Running         State = 'R'
 	Stopped         State = 'T'
 	Uninterruptible State = 'D'
 	Zombie          State = 'Z'
 )
 
+// Image is what an exec changes about a process.
+type Image struct {
+	Name   string
+	Forked bool   // it still runs its parent's program
+	Stack  uint64 // a random address, or zero without the right to trace the process
+}
+
+// Same reports whether nothing shows an exec between the two.
+func (a Image) Same(b Image) bool {
+	return a.Name == b.Name && a.Forked == b.Forked && (a.Stack == b.Stack || a.Stack == 0 || b.Stack == 0)
+}
+
 // Process is one process at one moment.
 type Process struct {
 	ID
+	Image
 	Parent, Group, Session   int
-	Name                     string
 	State                    State
 	Caught, Ignored, Blocked sigset.Set
+	// Newborn means forked, awake and short of its first tick of CPU time. Its
+	// handlers are copies of its parent's, which it may be about to reset.
+	Newborn bool
 
 	// The rest is set by Descendants only.
 
@@ -92,6 +108,9 @@ func Read(pid int) (Process, error) {
 	return parseStat(pid, stat)
 }
 
+// forkedFlag is the kernel's PF_FORKNOEXEC.
+const forkedFlag = 0x40
+
 func parseStat(pid int, stat []byte) (Process, error) {
 	// The name is chosen by the process, and may hold spaces and brackets.
 	open, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
@@ -112,9 +131,11 @@ func parseStat(pid int, stat []byte) (Process, error) {
 	p := Process{
 		ID:     ID{PID: pid, Start: field[22]},
 		Parent: int(field[4]), Group: int(field[5]), Session: int(field[6]),
-		Name: string(stat[open+1 : end]), State: State(stat[end+2]),
+		Image:   Image{Name: string(stat[open+1 : end]), Forked: field[9]&forkedFlag != 0, Stack: field[28]},
+		State:   State(stat[end+2]),
 		Blocked: sigset.Set(field[32]), Ignored: sigset.Set(field[33]), Caught: sigset.Set(field[34]),
 	}
+	p.Newborn = p.Forked && field[14]+field[15] == 0 && (p.State == Running || p.State == Uninterruptible)
 	if p.State == 'X' {
 		p.State = Zombie
 	} else if p.State == Zombie && field[20] > 1 {

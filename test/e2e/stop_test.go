@@ -233,3 +233,20 @@ func TestStopOnCloudRunIsLabelledAndWarned(t *testing.T) {
 		}
 	}
 }
+
+// An exec removes handlers just as a one-shot handler does, and may keep the name.
+func TestStopSignalsAnOrphanThatExecutedItsNamesake(t *testing.T) {
+	t.Parallel()
+	const body = `trap : TERM; trap "exec sh -c \"echo again; sleep 1000\"" USR1; echo ready; while :; do sleep 1000 & wait; done`
+	for name, child := range map[string]string{"forked": "(" + body + ")", "executed": "sh -c '" + body + "'"} {
+		parallel(t, name, func(t *testing.T) {
+			r := rig.Drain(t, "sh", "-c", `trap 'kill -USR1 $!; read go; exit 0' TERM; `+child+` & wait`)
+			r.Out.Await("ready")
+			r.Signal(syscall.SIGTERM)
+			r.Out.Await("again")
+			r.Tell("")
+			r.Exits(0)
+			r.Err.Lacks("stop_signal_spared")
+		})
+	}
+}
