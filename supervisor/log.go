@@ -119,7 +119,8 @@ func (s *supervisor) logDenied(p procfs.Process, sig syscall.Signal) {
 func (s *supervisor) logExit(pid int, status reaper.Status) {
 	if s.log.Verbose() {
 		p := s.seen[pid]
-		if p.PID = pid; p.Name == "" && pid == s.group {
+		p.PID = pid
+		if p.Name == "" && pid == s.group {
 			p.Name = s.name
 		}
 		s.log.Debug(logging.ProcessExited, describe(p)+" "+forward.DescribeExit(status),

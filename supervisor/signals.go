@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -59,7 +58,7 @@ func (s *supervisor) guardName(pid int) {
 		_ = unix.Close(s.route.Guard)
 	}
 	s.route = boot.Route{}
-	if fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/comm", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+	if fd, err := unix.Open(procfs.Path(pid, "comm"), unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
 		if _, err := unix.Read(fd, s.route.Name[:]); err == nil {
 			s.route.Guarded = forward.GracefulSignals
 		}

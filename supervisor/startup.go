@@ -73,7 +73,8 @@ func (s *supervisor) loadEnvironment() {
 // noteSet looks over variables that the user has set.
 func (s *supervisor) noteSet(variables []environ.Variable) {
 	for _, v := range variables {
-		if s.homeSet = s.homeSet || v.Name == "HOME"; v.LooksCommented {
+		s.homeSet = s.homeSet || v.Name == "HOME"
+		if v.LooksCommented {
 			s.log.Warn(logging.ConfigWarning, `the value of `+v.Name+` has " # " in it, which is kept: values are literal`,
 				logging.Hint("put a comment on its own line, or quote the value if it is meant"))
 		}

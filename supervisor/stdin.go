@@ -42,25 +42,33 @@ func newStdinRelay() (*stdinRelay, error) {
 // copy runs beside the loop, because stdin may be a file that cannot be polled.
 func (r *stdinRelay) copy() {
 	buf := make([]byte, pipeAtomic)
-	await := func(fd int, event int16) { _, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1) }
 	for {
 		n, err := unix.Read(unix.Stdin, buf)
 		switch {
 		case errors.Is(err, unix.EAGAIN):
-			await(unix.Stdin, unix.POLLIN)
+			awaitDescriptor(unix.Stdin, unix.POLLIN)
 		case errors.Is(err, unix.EIO):
 			time.Sleep(backgroundRetry)
 		case n <= 0:
 			return
-		}
-		for n > 0 {
-			if err := r.write(string(buf[:n]), false); errors.Is(err, unix.EAGAIN) {
-				await(r.fd, unix.POLLOUT)
-			} else if n = 0; err != nil {
-				return // the service has closed its end
-			}
+		case r.pass(string(buf[:n])) != nil:
+			return // the service has closed its end
 		}
 	}
+}
+
+// pass writes the user's input, and waits for room if the pipe is full.
+func (r *stdinRelay) pass(text string) error {
+	for {
+		if err := r.write(text, false); !errors.Is(err, unix.EAGAIN) {
+			return err
+		}
+		awaitDescriptor(r.fd, unix.POLLOUT)
+	}
+}
+
+func awaitDescriptor(fd int, event int16) {
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1)
 }
 
 func (r *stdinRelay) write(text string, onNewLine bool) error {

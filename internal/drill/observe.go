@@ -40,7 +40,8 @@ type observed struct {
 
 func (r *run) sawOutput(line string) {
 	now := r.loop.Now()
-	if r.outputAt = now; !r.requested {
+	r.outputAt = now
+	if !r.requested {
 		if r.AfterLine != "" && strings.Contains(line, r.AfterLine) {
 			r.triggers++
 		}

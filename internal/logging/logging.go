@@ -41,7 +41,7 @@ type Options struct {
 type Logger struct {
 	options Options
 	queue   *queue
-	core    zapcore.Core
+	core    zapcore.Core // for JSON only
 }
 
 // New returns a logger. It costs nothing until the first line.
@@ -123,6 +123,9 @@ func (l *Logger) open() {
 		if _, err := unix.IoctlGetTermios(l.options.Descriptor, unix.TCGETS); err == nil {
 			l.options.Format = Text
 		}
+	}
+	if l.options.Format == Text {
+		return
 	}
 	config := zapcore.EncoderConfig{NameKey: "logger", MessageKey: "message"}
 	config.TimeKey, config.EncodeTime = "time", zapcore.TimeEncoderOfLayout("2006-01-02T15:04:05.000000Z")

@@ -69,7 +69,8 @@ func (p Process) Handles(sig syscall.Signal) bool { return (p.Caught | p.Blocked
 // Self stands for this process, whatever its number in /proc.
 const Self = 0
 
-func pidPath(pid int, file string) string {
+// Path names one of a process's files in /proc.
+func Path(pid int, file string) string {
 	if pid == Self {
 		return "/proc/self/" + file
 	}
@@ -101,7 +102,7 @@ func Field(text []byte, name string) string {
 // Read returns the process pid. Its masks cover signals 1 to 31.
 func Read(pid int) (Process, error) {
 	var buf [1024]byte
-	stat, err := ReadFile(pidPath(pid, "stat"), buf[:])
+	stat, err := ReadFile(Path(pid, "stat"), buf[:])
 	if err != nil {
 		return Process{}, err
 	}
@@ -147,7 +148,7 @@ func parseStat(pid int, stat []byte) (Process, error) {
 // ReadAllMasks widens p's masks to the real-time signals, which stat leaves out.
 func (p *Process) ReadAllMasks() {
 	var buf [4096]byte
-	status, _ := ReadFile(pidPath(p.PID, "status"), buf[:])
+	status, _ := ReadFile(Path(p.PID, "status"), buf[:])
 	mask := func(name string) sigset.Set {
 		bits, _ := strconv.ParseUint(Field(status, name), 16, 64)
 		return sigset.Set(bits)
@@ -167,7 +168,7 @@ func (id ID) Alive() bool {
 // title such as "nginx: master process". A script shows as its interpreter.
 func Program(pid int) string {
 	var buf [256]byte
-	cmdline, _ := ReadFile(pidPath(pid, "cmdline"), buf[:])
+	cmdline, _ := ReadFile(Path(pid, "cmdline"), buf[:])
 	first, rest, _ := bytes.Cut(cmdline, []byte{0})
 	first, _, _ = bytes.Cut(first, []byte(": "))
 	name := strings.TrimPrefix(path.Base(string(first)), "-") // a login shell

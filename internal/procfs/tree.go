@@ -114,7 +114,7 @@ func Descendants(root func(Process) bool, inputs []string) ([]Process, error) {
 
 // PipeName returns a name for the pipe or FIFO that pid has open as fd, or "".
 func PipeName(pid, fd int) string {
-	link := pidPath(pid, "fd/"+strconv.Itoa(fd))
+	link := Path(pid, "fd/"+strconv.Itoa(fd))
 	var info unix.Stat_t
 	if unix.Stat(link, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFIFO {
 		return ""
@@ -124,9 +124,9 @@ func PipeName(pid, fd int) string {
 }
 
 func noteWriter(pid int, readers map[string][]*Process) {
-	fds, _ := Numbers(pidPath(pid, "fd"))
+	fds, _ := Numbers(Path(pid, "fd"))
 	for _, fd := range fds {
-		link := pidPath(pid, "fd/"+strconv.Itoa(fd))
+		link := Path(pid, "fd/"+strconv.Itoa(fd))
 		name, _ := os.Readlink(link)
 		// The link's own mode shows how the descriptor was opened.
 		var info unix.Stat_t

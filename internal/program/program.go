@@ -111,15 +111,16 @@ func Find(c reaper.Command) (string, error) {
 			dir = "."
 		}
 		path := dir + "/" + name
+		file := Within(c.Dir, path)
 		var info unix.Stat_t
-		err := unix.Stat(Within(c.Dir, path), &info)
+		err := unix.Stat(file, &info)
 		if errors.Is(err, unix.EACCES) { // it may be a link into a directory that this user cannot enter
-			err = unix.Lstat(Within(c.Dir, path), &info)
+			err = unix.Lstat(file, &info)
 		}
 		if err != nil || info.Mode&unix.S_IFMT == unix.S_IFDIR {
 			continue
 		}
-		if unix.Access(Within(c.Dir, path), unix.X_OK) == nil {
+		if unix.Access(file, unix.X_OK) == nil {
 			return path, nil
 		}
 		if unusable == "" {
