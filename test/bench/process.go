@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"fmt"
 	"os"
 	"os/exec"
 	"strconv"
@@ -46,7 +45,7 @@ func (r running) end() {
 
 // sum adds up a number from a file that each of the init's threads has.
 func (r running) sum(file string, number func(text []byte) string) (total float64) {
-	dir := fmt.Sprintf("/proc/%d/task", r.Process.Pid)
+	dir := procfs.Path(r.Process.Pid, "task")
 	threads, err := procfs.Names(dir)
 	must(err)
 	for _, thread := range threads {
@@ -68,7 +67,7 @@ func (r running) sleeps() float64 {
 }
 
 func (r running) privateKiB() float64 {
-	status, readErr := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.Process.Pid))
+	status, readErr := os.ReadFile(procfs.Path(r.Process.Pid, "status"))
 	n, err := strconv.ParseFloat(strings.TrimSuffix(procfs.Field(status, "RssAnon:"), " kB"), 64)
 	must(readErr, err)
 	return n

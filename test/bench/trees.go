@@ -23,12 +23,12 @@ func compareTrees(contenders []contender) {
 	totals := make([]int, len(contenders))
 	for _, tree := range cases {
 		cells := make([]string, len(contenders))
-		each(contenders, false, func(i int, c contender) {
+		for i, c := range contenders {
 			if cells[i] = "**lost**"; drains(c, tree) {
 				cells[i] = "drained"
 				totals[i]++
 			}
-		})
+		}
 		row(append([]string{strings.ReplaceAll(tree.Name, "|", `\|`)}, cells...))
 	}
 	cells := []string{"Drained"}

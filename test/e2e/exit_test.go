@@ -80,8 +80,7 @@ func TestExitOfTheServiceStopsWhatItLeftGracefully(t *testing.T) {
 
 func TestExitEndsTheDrainDelay(t *testing.T) {
 	t.Parallel()
-	r := rig.Drain(t, "--drain-delay", "1h", "puppet", "obey")
-	r.Out.Await("obeying")
+	r := obeying(t, rig.Spec{Args: flags{"--drain-delay", "1h"}})
 	r.Signal(syscall.SIGTERM)
 	r.Event("shutdown_requested")
 	r.Tell("exit 6")

@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"bytes"
-	"fmt"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,7 +47,7 @@ func shrinkSignalPipe(t *testing.T, r *rig.Run) int {
 	for procfs.PipeName(r.PID(), fd) == "" && fd < 20 {
 		fd++
 	}
-	pipe, err := os.OpenFile(fmt.Sprintf("/proc/%d/fd/%d", r.PID(), fd), os.O_WRONLY, 0)
+	pipe, err := os.OpenFile(procfs.Path(r.PID(), "fd/"+strconv.Itoa(fd)), os.O_WRONLY, 0)
 	rig.Must(t, err)
 	defer pipe.Close()
 	size, err := unix.FcntlInt(pipe.Fd(), unix.F_SETPIPE_SZ, 1)
@@ -101,10 +99,7 @@ func TestFaultHooksCannotFork(t *testing.T) {
 func dialMany(t *testing.T, port string, n int, send func(i int) []byte) {
 	t.Helper()
 	for i := range n {
-		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
-		rig.Must(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		_, _ = conn.Write(send(i)) // drainit may have evicted it
+		_, _ = connect(t, "127.0.0.1:"+port).Write(send(i)) // drainit may have evicted it
 		if i%100 == 0 {
 			answersProbes(t, port)
 		}
@@ -147,7 +142,7 @@ func TestFaultHostileConnections(t *testing.T) {
 		return [][]byte{nil, []byte("GET /ready HTTP/1.1\r\nHost: sl"), garbage, bytes.Repeat([]byte("A"), 20_000)}[i%4]
 	})
 	answersProbes(t, port)
-	if open, _ := procfs.Numbers(fmt.Sprintf("/proc/%d/fd", r.PID())); len(open) > 300 {
+	if open, _ := procfs.Numbers(procfs.Path(r.PID(), "fd")); len(open) > 300 {
 		t.Fatalf("drainit holds %d descriptors", len(open))
 	}
 	r.Stops(0)

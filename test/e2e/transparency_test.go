@@ -1,11 +1,9 @@
 package e2e
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -63,12 +61,10 @@ func TestTransparentToOddArguments(t *testing.T) {
 func TestTransparentGoVariablesDoNotReachDrainit(t *testing.T) {
 	t.Parallel()
 	notFor(t, withoutEntry...)
-	threads := func(env ...string) int {
-		tasks, err := procfs.Numbers(fmt.Sprintf("/proc/%d/task", obeying(t, rig.Spec{Setup: rig.Setup{RawEnv: append(env, rig.SearchPath())}}).PID()))
-		rig.Must(t, err)
-		return len(tasks)
-	}
-	if n := threads("GOMAXPROCS=64", "GOGC=1"); n > 8 {
+	r := obeying(t, rig.Spec{Setup: rig.Setup{RawEnv: flags{"GOMAXPROCS=64", "GOGC=1", rig.SearchPath()}}})
+	tasks, err := procfs.Numbers(procfs.Path(r.PID(), "task"))
+	rig.Must(t, err)
+	if n := len(tasks); n > 8 {
 		t.Fatalf("drainit has %d threads", n)
 	}
 }
@@ -82,7 +78,7 @@ func TestTransparentKeepsNothingOpenOrBusy(t *testing.T) {
 		rig.Must(t, writer.Close())
 		order(r, "close 3")
 		rig.Watch(t, reader).AwaitEnd()
-		dir, err := os.Readlink("/proc/" + strconv.Itoa(r.PID()) + "/cwd")
+		dir, err := os.Readlink(procfs.Path(r.PID(), "cwd"))
 		rig.Must(t, err)
 		rig.Equal(t, "drainit's directory", dir, "/")
 	}

@@ -172,7 +172,7 @@ func TestEntrypointWithNoShell(t *testing.T) {
 
 	rig.InOrder(t, r.Event("waiting_for").Message, database)
 	rig.Equal(t, "/ready", rig.Get(health, "/ready").Status, 503)
-	rig.Start(t, rig.Spec{Program: rig.Need(t, "redis-server"), Dir: p.dir, Args: words{"--bind", "127.0.0.1", "--port", database, "--save", ""}})
+	startRedis(t, database)
 	whoami := rig.AwaitStatus(t, "8080", "/whoami", 200)
 	rig.InOrder(t, whoami, "1000 1000 ", "DB_PASSWORD=pa$$word")
 	rig.Equal(t, "the file's name is passed on", strings.Contains(whoami, "DB_PASSWORD_FILE"), false)

@@ -41,13 +41,11 @@ func awaitPort(t *testing.T, port string) {
 	})
 }
 
-// startRedis starts a server that keeps nothing, and returns its port.
-func startRedis(t *testing.T) string {
+// startRedis starts a server that keeps nothing.
+func startRedis(t *testing.T, port string) {
 	t.Helper()
-	port := rig.Port()
 	rig.Start(t, rig.Spec{Program: rig.Need(t, "redis-server"), Dir: rig.Dir(t), Args: words{"--bind", "127.0.0.1", "--port", port, "--save", ""}}).
 		Out.Await("Ready to accept")
-	return port
 }
 
 func redis(t *testing.T, port string, args ...string) string {

@@ -152,7 +152,8 @@ func TestServersFinishASlowRequest(t *testing.T) {
 func TestCeleryFinishesItsTask(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "/usr/bin/celery")
-	dir, port := rig.Dir(t), startRedis(t)
+	dir, port := rig.Dir(t), rig.Port()
+	startRedis(t, port)
 	rig.WriteFile(t, dir, "tasks.py", `import celery, time
 app = celery.Celery(broker="redis://127.0.0.1:`+port+`")
 app.conf.worker_concurrency = 1

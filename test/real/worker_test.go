@@ -41,7 +41,8 @@ func worker(t *testing.T, redisPort string, replace ...string) rig.Spec {
 func TestHundredJobsThroughThirtyTwoStops(t *testing.T) {
 	t.Parallel()
 	const jobs, stops, work = 100, 32, 60 * time.Millisecond
-	port := startRedis(t)
+	port := rig.Port()
+	startRedis(t, port)
 	monitor := rig.Start(t, rig.Spec{Program: rig.Need(t, "redis-cli"), Args: words{"-p", port, "monitor"}})
 	monitor.Out.Await("OK")
 	spec, added := worker(t, port), 0
@@ -109,7 +110,8 @@ func TestDrillJudgesTheWorker(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			port := startRedis(t)
+			port := rig.Port()
+			startRedis(t, port)
 			redis(t, port, "-r", "10", "XADD", "jobs", "*", "n", "1")
 			spec := worker(t, port, c.replace...)
 			spec.Env = append(spec.Env, "WORK_MS=2000")
