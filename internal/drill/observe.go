@@ -93,7 +93,8 @@ func (r *run) sawLog(line string) {
 		return
 	default:
 	}
-	at := r.loop.Now() - age(field(line, "time"))
+	now := time.Now() // once: a stall between two readings would move the line
+	at := r.loop.TimeOf(now) - age(field(line, "time"), now)
 	if name == logging.ShutdownComplete || name == logging.ProcessExited && field(line, "signal") == "" {
 		// Output is timed when it is read, and a process's last words belong before its exit.
 		r.output.read()
@@ -118,12 +119,12 @@ func field(line, key string) string {
 
 // age returns how long ago, within the last minute, a log line was made. It is
 // written a moment later, by which time the service may have answered.
-func age(stamp string) time.Duration {
+func age(stamp string, now time.Time) time.Duration {
 	seconds, err := time.ParseDuration(strings.TrimSuffix(stamp[strings.LastIndex(stamp, ":")+1:], "Z") + "s")
 	if err != nil {
 		return 0
 	}
-	return (time.Duration(time.Now().UnixNano()) - seconds) % time.Minute
+	return (time.Duration(now.UnixNano()) - seconds) % time.Minute
 }
 
 // note adds an event to the timeline, in order of time.

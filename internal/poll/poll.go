@@ -62,6 +62,9 @@ func New() (*Loop, error) {
 // Now returns the monotonic time since the loop was made.
 func (l *Loop) Now() time.Duration { return time.Since(l.start) }
 
+// TimeOf returns what Now gave at the instant t.
+func (l *Loop) TimeOf(t time.Time) time.Duration { return t.Sub(l.start) }
+
 // Watch calls ready whenever fd has the given readiness. It replaces an earlier
 // watch of fd.
 func (l *Loop) Watch(fd int, interest Interest, ready func()) error {
