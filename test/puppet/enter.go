@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"syscall"
 	"unsafe"
@@ -23,7 +24,7 @@ func enter(args []string) error {
 		return err
 	}
 	path, err := exec.LookPath(args[1])
-	if err := errors.Join(err, mount(s), limit(s), filter(s)); err != nil {
+	if err := errors.Join(err, mount(s), limit(s), filter(s), dropPrivileges(s)); err != nil {
 		return err
 	}
 	env := os.Environ()
@@ -58,6 +59,9 @@ func mount(s rig.Setup) error {
 	if s.Proc == rig.NoProc {
 		err = errors.Join(err, unix.Mount("none", "/proc", "tmpfs", unix.MS_RDONLY, ""))
 	}
+	if s.Proc == rig.HiddenProc {
+		err = errors.Join(err, unix.Mount("proc", "/proc", "proc", 0, "hidepid=2"))
+	}
 	for _, dir := range []string{"/dev/shm", "/run", "/tmp"} {
 		if s.ReadOnly {
 			err = errors.Join(err, unix.Mount(dir, dir, "", unix.MS_BIND|unix.MS_REC, ""),
@@ -81,29 +85,66 @@ func limit(s rig.Setup) (err error) {
 	return errors.Join(err, unix.Setrlimit(unix.RLIMIT_NOFILE, &files))
 }
 
-// filter makes one system call fail for one first argument, as a lesser kernel would.
+// filter makes system calls fail, as a lesser kernel or a strict profile would.
 func filter(s rig.Setup) error {
-	var call, argument uint32
-	switch {
-	case s.NoSubreaper:
-		call, argument = unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER
-	case s.NoDiag:
-		call, argument = unix.SYS_SOCKET, unix.AF_NETLINK
-	default:
+	const load, jumpIfEqual, verdict = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_RET
+	const callNumber, firstArgument = 0, 16 // offsets in struct seccomp_data
+	var rules []unix.SockFilter
+	refuseCall := func(call uint32) {
+		rules = append(rules,
+			unix.SockFilter{Code: load, K: callNumber},
+			unix.SockFilter{Code: jumpIfEqual, K: call, Jf: 1},
+			unix.SockFilter{Code: verdict, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)})
+	}
+	refuseArgument := func(call, argument uint32) {
+		rules = append(rules,
+			unix.SockFilter{Code: load, K: callNumber},
+			unix.SockFilter{Code: jumpIfEqual, K: call, Jf: 3},
+			unix.SockFilter{Code: load, K: firstArgument},
+			unix.SockFilter{Code: jumpIfEqual, K: argument, Jf: 1},
+			unix.SockFilter{Code: verdict, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)})
+	}
+	if s.NoSubreaper {
+		refuseArgument(unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER)
+	}
+	if s.NoDiag {
+		refuseArgument(unix.SYS_SOCKET, unix.AF_NETLINK)
+	}
+	if s.NoWaitid {
+		refuseCall(unix.SYS_WAITID)
+	}
+	if s.NoPidfd {
+		refuseCall(unix.SYS_PIDFD_OPEN)
+	}
+	if rules == nil {
 		return nil
 	}
-	const load, jumpIfEqual, verdict = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_RET
-	rules := []unix.SockFilter{
-		{Code: load, K: 0},
-		{Code: jumpIfEqual, K: call, Jf: 3},
-		{Code: load, K: 16},
-		{Code: jumpIfEqual, K: argument, Jf: 1},
-		{Code: verdict, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)},
-		{Code: verdict, K: unix.SECCOMP_RET_ALLOW},
-	}
+	rules = append(rules, unix.SockFilter{Code: verdict, K: unix.SECCOMP_RET_ALLOW})
 	program := unix.SockFprog{Len: uint16(len(rules)), Filter: &rules[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return errno
 	}
 	return nil
+}
+
+var containerCaps = []uintptr{
+	unix.CAP_AUDIT_WRITE, unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_KILL, unix.CAP_MKNOD,
+	unix.CAP_NET_BIND_SERVICE, unix.CAP_NET_RAW, unix.CAP_SETFCAP, unix.CAP_SETGID, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SYS_CHROOT,
+}
+
+// dropPrivileges narrows the bounding set, which is all that root has after an exec.
+func dropPrivileges(s rig.Setup) error {
+	for c := uintptr(0); s.ContainerCaps && c <= unix.CAP_LAST_CAP; c++ {
+		if slices.Contains(containerCaps, c) {
+			continue
+		}
+		// An older kernel does not know the last few.
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0); err != nil && !errors.Is(err, unix.EINVAL) {
+			return err
+		}
+	}
+	if s.User == 0 {
+		return nil
+	}
+	return errors.Join(syscall.Setgroups(nil), syscall.Setgid(s.User), syscall.Setuid(s.User))
 }

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/boot"
 )
@@ -23,6 +25,7 @@ func worker(args []string) error {
 	withJob := flags.Bool("job", false, "wait for a subprocess that must not be signalled")
 	ownSession := flags.Bool("setsid", false, "leave the process group")
 	freeze := flags.Bool("freeze", false, "stop itself once it is ready")
+	undumpable := flags.Bool("undumpable", false, "hide from its own user, as a program with file capabilities does")
 	_ = flags.Parse(args)
 
 	stop := make(chan os.Signal, 1)
@@ -44,6 +47,11 @@ func worker(args []string) error {
 	}
 	if *ownSession {
 		if _, err := syscall.Setsid(); err != nil {
+			return err
+		}
+	}
+	if *undumpable {
+		if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 			return err
 		}
 	}

@@ -24,6 +24,8 @@ type Proc string
 const (
 	NoProc      Proc = "none"
 	ForeignProc Proc = "foreign"
+	// HiddenProc is mounted with hidepid=2. Root's group is exempt, so set User too.
+	HiddenProc Proc = "hidden"
 )
 
 // Setup is what "puppet enter" arranges before it executes a command.
@@ -39,6 +41,10 @@ type Setup struct {
 	ListenPID        bool
 	NoSubreaper      bool // prctl refuses, as in older gVisor
 	NoDiag           bool // netlink sockets are refused
+	NoWaitid         bool // waitid fails with ENOSYS
+	NoPidfd          bool // pidfd_open fails with ENOSYS
+	ContainerCaps    bool // Docker's default capabilities, which lack CAP_SYS_PTRACE
+	User             int  // the user and group to run as; see NeedRoot
 }
 
 // Spec describes a process to start.
@@ -219,6 +225,16 @@ type Event struct {
 	MemoryLimit                            int64 `json:"memory_limit_bytes"`
 	Processes                              []struct{ Process, Cause string }
 	Labels                                 map[string]string `json:"logging.googleapis.com/labels"`
+	Outcome                                string
+	Programs                               []Program
+}
+
+// Program is how one program ended, in shutdown_complete.
+type Program struct {
+	PID                              int
+	Process, Parent, Outcome, Signal string
+	ExitCode                         int    `json:"exit_code"`
+	KilledBy                         string `json:"killed_by"`
 }
 
 // ParseEvents returns the log lines in text with the given event name, or all for "".
