@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
+	"github.com/drainit/drainit/drill"
 	"github.com/drainit/drainit/forward"
-	"github.com/drainit/drainit/internal/drill"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"

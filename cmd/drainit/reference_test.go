@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/drainit/drainit/internal/drill"
+	"github.com/drainit/drainit/drill"
 )
 
 var update = flag.Bool("update", false, "rewrite the flag reference and the man page")

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drainit/drainit/drill"
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/health"
-	"github.com/drainit/drainit/internal/drill"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"

@@ -1,10 +1,12 @@
 package drill
 
 import (
-	"strconv"
+	"encoding/json"
+	"fmt"
 	"strings"
 	"time"
 
+	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
 )
@@ -16,6 +18,19 @@ const (
 	outputAfter  = 20
 	maxEvents    = 200
 )
+
+// logLine is a line of drainit's JSON log, with the fields that the drill uses.
+type logLine struct {
+	Time                           time.Time
+	Event                          logging.Event
+	Message, Hint, Process, Signal string
+	PID                            int
+	Handled                        *bool // nil where /proc does not show handlers
+	Shell                          bool
+	Processes                      []straggler
+}
+
+type straggler struct{ Cause forward.Cause }
 
 // observed is what a run has seen in the output and in drainit's log.
 type observed struct {
@@ -33,9 +48,9 @@ type observed struct {
 	outOfOrder string
 	forbidden  string
 
-	killLine  string // drainit's kill_sent
-	unhandled string // a process that had no handler for the stop signal
-	shell     string // a shell that had none
+	kill      *logLine // drainit's kill_sent
+	unhandled string   // a process that had no handler for the stop signal
+	shell     string   // a shell that had none
 }
 
 func (r *run) sawOutput(line string) {
@@ -73,64 +88,42 @@ func (r *run) sawOutput(line string) {
 	}
 }
 
-func (r *run) sawLog(line string) {
-	name, message := logging.Event(field(line, "event")), field(line, "message")
-	process := field(line, "process") + " (pid " + field(line, "pid") + ")"
-	switch name {
+func (r *run) sawLog(text string) {
+	var line logLine
+	if json.Unmarshal([]byte(text), &line) != nil {
+		return // cut short by SIGKILL
+	}
+	process := fmt.Sprintf("%s (pid %d)", logging.Printable(line.Process), line.PID)
+	switch line.Event {
 	case logging.ServiceStarted:
-		r.service, _ = strconv.Atoi(field(line, "pid"))
+		r.service = line.PID
 	case logging.StartFailed:
-		r.startErr = hint.New(message, field(line, "hint"))
+		r.startErr = hint.New(line.Message, line.Hint)
 	case logging.KillSent:
-		r.killLine = line
+		r.kill = &line
 	case logging.StopSignalSent:
-		if field(line, "handled") == "false" && field(line, "shell") == "true" {
+		if unhandled := line.Handled != nil && !*line.Handled; unhandled && line.Shell {
 			r.shell = process
-		} else if field(line, "handled") == "false" && r.unhandled == "" {
+		} else if unhandled && r.unhandled == "" {
 			r.unhandled = process
 		}
 	case logging.ShutdownRequested, logging.LivenessChanged, logging.SignalForwarded:
 		return
 	default:
 	}
-	now := time.Now() // once: a stall between two readings would move the line
-	at := r.loop.TimeOf(now) - age(field(line, "time"), now)
-	if name == logging.ShutdownComplete || name == logging.ProcessExited && field(line, "signal") == "" {
+	// A line is written a moment after it is made, by which time the service may have answered.
+	now := time.Now()
+	at := r.loop.TimeOf(now) - now.Sub(line.Time)
+	if line.Event == logging.ShutdownComplete || line.Event == logging.ProcessExited && line.Signal == "" {
 		// Output is timed when it is read, and a process's last words belong before its exit.
 		r.output.read()
 		at = max(at, r.outputAt)
 	}
-	if len(r.Timeline) < maxEvents || name == logging.KillSent || name == logging.ShutdownComplete {
-		r.note(at, string(name), logging.Printable(message))
+	if len(r.Timeline) < maxEvents || line.Event == logging.KillSent || line.Event == logging.ShutdownComplete {
+		r.note(at, string(line.Event), logging.Printable(line.Message))
 	}
 }
 
-// field returns the first value of a key in one of drainit's own JSON lines.
-// Quotes inside a value are escaped, so a key cannot be imitated.
-// encoding/json's decoder would add 130 KB to the binary.
-func field(line, key string) string {
-	_, rest, _ := strings.Cut(line, `"`+key+`":`)
-	if quoted, err := strconv.QuotedPrefix(rest); err == nil {
-		value, _ := strconv.Unquote(quoted)
-		return value
-	}
-	return rest[:max(strings.IndexAny(rest, ",}"), 0)]
-}
-
-// age returns how long ago, within the last minute, a log line was made. It is
-// written a moment later, by which time the service may have answered.
-func age(stamp string, now time.Time) time.Duration {
-	seconds, err := time.ParseDuration(strings.TrimSuffix(stamp[strings.LastIndex(stamp, ":")+1:], "Z") + "s")
-	if err != nil {
-		return 0
-	}
-	return (time.Duration(now.UnixNano()) - seconds) % time.Minute
-}
-
-// note adds an event to the timeline, in order of time.
 func (r *run) note(at time.Duration, kind, text string) {
 	r.Timeline = append(r.Timeline, event{at: at, Kind: kind, Text: text})
-	for i := len(r.Timeline) - 1; i > 0 && r.Timeline[i-1].at > at; i-- {
-		r.Timeline[i-1], r.Timeline[i] = r.Timeline[i], r.Timeline[i-1]
-	}
 }

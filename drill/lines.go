@@ -33,9 +33,6 @@ func newLines(loop *poll.Loop, handle func(string)) (*lines, error) {
 func (l *lines) read() {
 	var buf [64 << 10]byte
 	n, _ := unix.Read(l.fd, buf[:])
-	if n == 0 {
-		l.loop.Forget(l.fd)
-	}
 	for piece := range bytes.Lines(buf[:max(n, 0)]) {
 		if l.partial = append(l.partial, piece...); piece[len(piece)-1] == '\n' || len(l.partial) > maxLine {
 			l.emit()
@@ -56,14 +53,7 @@ func (l *lines) flush() {
 	l.emit()
 }
 
-func (l *lines) closeWriteEnd() {
-	if l.writeEnd != 0 {
-		_ = unix.Close(l.writeEnd)
-		l.writeEnd = 0
-	}
-}
-
 func (l *lines) close() {
-	l.closeWriteEnd()
+	_ = unix.Close(l.writeEnd)
 	l.loop.Close(l.fd)
 }

@@ -1,6 +1,8 @@
 package drill
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -55,14 +57,14 @@ func (r *run) judge() {
 		}
 	}
 
-	left := logging.Printable(field(r.killLine, "message"))
-	has := func(cause forward.Cause) bool { return strings.Contains(r.killLine, `"cause":"`+string(cause)+`"`) }
+	kill := cmp.Or(r.kill, &logLine{})
+	left := logging.Printable(kill.Message)
 	switch {
-	case has(forward.TrapWaiting):
+	case slices.Contains(kill.Processes, straggler{forward.TrapWaiting}):
 		r.fail(shellInTheWay, "a shell is in the way: "+left, "start the worker with exec, have the trap forward the signal, or add --group")
-	case has(forward.Ignoring):
+	case slices.Contains(kill.Processes, straggler{forward.Ignoring}):
 		r.fail(signalIgnored, "the signal is ignored: "+left, "handle it, or name another way with --stop-signal, --stop-command or --stop-stdin")
-	case r.killLine != "" || used > r.Window:
+	case r.kill != nil || used > r.Window:
 		r.fail(tooSlow, strings.TrimSuffix("too slow for the window of "+r.Window.String()+": "+left, ": "),
 			"stop taking work at the signal, and make each unit shorter or checkpoint within it")
 	case r.ExitCode != 0 && r.ExitCode != 128+int(r.Request) && r.ExitCode != 128+int(syscall.SIGTERM):
@@ -86,24 +88,20 @@ func (r *run) judge() {
 
 // conclude gives the verdict, and completes the timeline.
 func (r *run) conclude() {
-	r.Passed = true
-	for _, f := range r.Findings {
-		r.Passed = r.Passed && !f.Fails
-	}
+	r.Passed = !slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Fails })
 	// A missing handler is harmless under holds, or where the checks show that nothing was lost.
 	if !r.Passed || len(r.Expect)+len(r.Verify) == 0 && !r.Holds {
-		if r.unhandled != "" && r.killLine == "" {
-			r.warn(noHandler, logging.Printable(r.unhandled)+" has no handler for the stop signal, and dies wherever it is",
+		if r.unhandled != "" && r.kill == nil {
+			r.warn(noHandler, r.unhandled+" has no handler for the stop signal, and dies wherever it is",
 				"handle SIGTERM, or use --holds and run each unit under drainit hold")
 		}
-		if r.shell != "" && !r.Passed && r.killLine == "" {
-			r.warn(shellInTheWay, "a shell is in the way: "+logging.Printable(r.shell)+" dies of the signal, so the rest of its script never runs",
+		if r.shell != "" && !r.Passed && r.kill == nil {
+			r.warn(shellInTheWay, "a shell is in the way: "+r.shell+" dies of the signal, so the rest of its script never runs",
 				"move those steps into the worker, a trap or --post-stop")
 		}
 	}
-	for _, e := range r.before {
-		r.note(e.at, e.Kind, e.Text)
-	}
+	r.Timeline = append(r.Timeline, r.before...)
+	slices.SortStableFunc(r.Timeline, func(a, b event) int { return cmp.Compare(a.at, b.at) })
 	origin := r.began
 	if r.requested {
 		origin = r.requestedAt

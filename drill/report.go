@@ -3,8 +3,8 @@ package drill
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -48,23 +48,20 @@ func (r *report) add(o *outcome) {
 		r.Passed = false
 		r.Failures++
 	}
-next:
 	for _, f := range o.Findings {
-		for _, known := range r.Findings {
-			if known.Code == f.Code {
-				continue next
-			}
+		if !slices.ContainsFunc(r.Findings, func(known finding) bool { return known.Code == f.Code }) {
+			r.Findings = append(r.Findings, f)
 		}
-		r.Findings = append(r.Findings, f)
 	}
 }
 
-// progress returns where progress goes: stdout is for the JSON alone.
-func (d *drill) progress() io.Writer {
-	if d.JSON {
-		return os.Stderr
+// progress reports on a drill of several runs. With --json, stdout is for the JSON alone.
+func (d *drill) progress(format string, args ...any) {
+	if d.Runs > 1 && d.JSON {
+		_, _ = fmt.Fprintf(os.Stderr, format, args...)
+	} else if d.Runs > 1 {
+		fmt.Printf(format, args...)
 	}
-	return os.Stdout
 }
 
 func verdict(passed bool) string {
@@ -76,27 +73,12 @@ func verdict(passed bool) string {
 
 func seconds(ms int64) float64 { return float64(ms) / 1000 }
 
-func (d *drill) printHeading() {
-	if d.Runs > 1 {
-		_, _ = fmt.Fprintf(d.progress(), "%d runs, seed %d\n", d.Runs, d.Seed)
-	}
-}
-
-func (d *drill) printProgress(o *outcome) {
-	if d.Runs > 1 {
-		_, _ = fmt.Fprintf(d.progress(), "run %d/%d: %s, stopped at +%.3fs, exited %.3fs later with code %d\n",
-			o.Number, d.Runs, verdict(o.Passed), seconds(o.StopAfter), seconds(o.Used), o.ExitCode)
-	}
-}
-
 func (d *drill) printReport(r *report) {
 	if d.JSON {
 		_ = json.NewEncoder(os.Stdout).Encode(r)
 		return
 	}
-	if d.Runs > 1 {
-		fmt.Printf("\nRun %d:\n", r.telling.Number)
-	}
+	d.progress("\nRun %d:\n", r.telling.Number)
 	for _, e := range r.telling.Timeline {
 		mark := ""
 		switch e.Kind {

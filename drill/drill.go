@@ -13,7 +13,6 @@ import (
 	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/poll"
-	"github.com/drainit/drainit/reaper"
 )
 
 // LogVar tells the drainit under test which descriptor takes its log.
@@ -38,18 +37,18 @@ type Options struct {
 
 type drill struct {
 	Options
-	loop    *poll.Loop
-	reaper  *reaper.Reaper
-	timer   *poll.Timer // wakes the loop for await
-	self    string
-	unit    time.Duration // of work, as the first run measured it
-	stopped bool          // by a signal to the drill
+	loop     *poll.Loop
+	children children
+	timer    *poll.Timer // wakes the loop for await
+	self     string
+	unit     time.Duration // of work, as the first run measured it
+	stopped  bool          // by a signal to the drill
 }
 
 // Run performs the drill and prints its result. An error means that the command
 // could not be drilled at all.
 func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
-	d := &drill{Options: options, reaper: reaper.New()}
+	d := &drill{Options: options, children: newChildren()}
 	if d.self, err = os.Executable(); err != nil {
 		d.self = os.Args[0]
 	}
@@ -61,13 +60,11 @@ func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
 		signals.Drain(func(sig syscall.Signal) {
 			d.stopped = d.stopped || forward.Interrupts.Has(sig) && !boot.Inherited.Ignored.Has(sig)
 		})
-		for more := true; more; {
-			_, more = d.reaper.Collect()
-		}
+		d.children.collect()
 	})
 
 	result := report{Seed: d.Seed, Window: d.Window.Milliseconds(), Passed: true, Findings: []finding{}}
-	d.printHeading()
+	d.progress("%d runs, seed %d\n", d.Runs, d.Seed)
 	for i, fraction := range moments(d.Seed, d.Runs) {
 		r := &run{drill: d, outcome: outcome{Number: i + 1, Findings: []finding{}}}
 		if err == nil {
@@ -80,7 +77,8 @@ func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
 			return false, err
 		}
 		result.add(&r.outcome)
-		d.printProgress(&r.outcome)
+		d.progress("run %d/%d: %s, stopped at +%.3fs, exited %.3fs later with code %d\n",
+			r.Number, d.Runs, verdict(r.Passed), seconds(r.StopAfter), seconds(r.Used), r.ExitCode)
 	}
 	d.printReport(&result)
 	return result.Passed, nil
@@ -97,11 +95,17 @@ func moments(seed, runs int) []float64 {
 	return fractions
 }
 
-// await turns the loop until done holds, and reports whether it did in time.
+// await is turn, cut short by a signal to the drill.
 func (d *drill) await(limit time.Duration, done func() bool) bool {
+	d.turn(limit, func() bool { return d.stopped || done() })
+	return done()
+}
+
+// turn runs the loop until done holds, and reports whether it did in time.
+func (d *drill) turn(limit time.Duration, done func() bool) bool {
 	now := d.loop.Now()
 	end := now + min(limit, poll.Never-now)
-	for !done() && !d.stopped && d.loop.Now() < end {
+	for !done() && d.loop.Now() < end {
 		d.timer.At(end)
 		d.loop.Turn()
 	}

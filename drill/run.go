@@ -3,16 +3,12 @@ package drill
 import (
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/logging"
-	"github.com/drainit/drainit/internal/procfs"
-	"github.com/drainit/drainit/internal/program"
-	"github.com/drainit/drainit/reaper"
 )
 
 const (
@@ -28,13 +24,11 @@ type run struct {
 	outcome
 	observed
 
-	output  *lines
-	pid     int // of the drainit under test, until it is reaped
-	began   time.Duration
-	endedAt time.Duration
-}
+	*child // the drainit under test
 
-func (r *run) exited() bool { return r.pid == 0 }
+	output *lines
+	began  time.Duration
+}
 
 func (r *run) perform(fraction float64) (err error) {
 	if r.output, err = newLines(r.loop, r.sawOutput); err != nil {
@@ -46,7 +40,7 @@ func (r *run) perform(fraction float64) (err error) {
 		return err
 	}
 	defer log.close()
-	if err := r.start(log); err != nil {
+	if err := r.begin(log); err != nil {
 		return err
 	}
 
@@ -54,7 +48,8 @@ func (r *run) perform(fraction float64) (err error) {
 		r.output.flush()
 		r.stop()
 	}
-	r.killAll()
+	r.killAll(r.child, r.service)
+	r.ExitCode = r.code
 	r.output.flush()
 	log.flush()
 	if r.startErr != nil {
@@ -68,22 +63,12 @@ func (r *run) perform(fraction float64) (err error) {
 	return err
 }
 
-func (r *run) start(log *lines) (err error) {
+func (r *run) begin(log *lines) (err error) {
 	_, _ = unix.FcntlInt(uintptr(log.writeEnd), unix.F_SETFD, 0)
+	defer unix.CloseOnExec(log.writeEnd)
 	r.began = r.loop.Now()
-	r.pid, err = r.startChild(append([]string{r.self}, r.Args...), r.Env.With(LogVar, strconv.Itoa(log.writeEnd)), r.output,
-		func(status reaper.Status) { r.pid, r.ExitCode, r.endedAt = 0, status.Code(), r.loop.Now() })
-	log.closeWriteEnd()
+	r.child, err = r.start(append([]string{r.self}, r.Args...), r.Env.With(LogVar, strconv.Itoa(log.writeEnd)), r.output.writeEnd)
 	return err
-}
-
-func (r *run) startChild(args, env []string, output *lines, exited func(reaper.Status)) (int, error) {
-	null, err := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		defer unix.Close(null)
-	}
-	defer output.closeWriteEnd()
-	return program.Start(r.reaper, reaper.Command{Args: args, Env: env, Stdio: [3]int{max(null, 0), output.writeEnd, output.writeEnd}}, exited)
 }
 
 // awaitMoment waits for the moment of the stop, and reports whether it came.
@@ -105,12 +90,12 @@ func (r *run) awaitMoment(fraction float64) bool {
 		// SIGKILL leaves no drain to time, so the unit lasts until the text comes again.
 		from := r.loop.Now()
 		r.await(r.Window, func() bool { return r.exited() || r.triggers > 1 })
-		if r.unit = r.loop.Now() - from; r.exited() && r.triggers > 0 && r.ExitCode == 0 {
+		if r.unit = r.loop.Now() - from; r.exited() && r.triggers > 0 && r.code == 0 {
 			return false
 		}
 	}
 	if r.await(delay, r.exited) && r.startErr == nil {
-		r.fail(exitedEarly, "the command exited with code "+strconv.Itoa(r.ExitCode)+" before the stop",
+		r.fail(exitedEarly, "the command exited with code "+strconv.Itoa(r.code)+" before the stop",
 			"give it work that lasts, or stop earlier with --after or --after-line")
 	}
 	return !r.exited() && !r.stopped
@@ -123,29 +108,10 @@ func (r *run) stop() {
 		return
 	}
 	r.note(r.requestedAt, "request", "stop requested with SIG"+forward.Name(r.Request))
-	_ = forward.Send(r.pid, r.Request)
+	r.signal(r.Request)
 	if !r.await(r.Window+killMargin, r.exited) {
 		r.note(r.loop.Now(), "kill", "the window is over: SIGKILL to every process")
 	}
-}
-
-// killAll ends whatever the run has left, as the end of a container does.
-func (r *run) killAll() {
-	if !r.exited() {
-		forward.KillTree(r.pid)
-		if procfs.Look() == procfs.Blind || !r.reaper.Adopts() {
-			_ = forward.Send(-r.service, syscall.SIGKILL)
-		}
-	}
-	interrupted := r.stopped
-	r.stopped = false // or await would not wait
-	for range 200 {
-		if r.await(10*time.Millisecond, func() bool { return !r.reaper.HasChildren() }) {
-			break
-		}
-		forward.KillDescendants(unix.Getpid())
-	}
-	r.stopped = r.stopped || interrupted
 }
 
 func (r *run) verify() error {
@@ -155,21 +121,19 @@ func (r *run) verify() error {
 		return err
 	}
 	defer output.close()
-	verdict := "did not finish within " + r.StartTimeout.String()
-	r.pid, err = r.startChild(r.Verify, r.Env, output, func(status reaper.Status) {
-		if r.pid = 0; status.Signal != syscall.SIGKILL {
-			verdict = forward.DescribeExit(status)
-		}
-	})
+	c, err := r.start(r.Verify, r.Env, output.writeEnd)
 	if err != nil {
 		return err
 	}
-	r.await(r.StartTimeout, r.exited)
-	r.service = 0
-	r.killAll()
+	verdict := "did not finish within " + r.StartTimeout.String()
+	if r.await(r.StartTimeout, c.exited) {
+		verdict = c.ending
+	}
+	passed := c.exited() && c.code == 0
+	r.killAll(c, 0)
 	output.flush()
 	r.note(r.loop.Now(), "verify", "--verify "+verdict)
-	if verdict != forward.DescribeExit(reaper.Status{}) {
+	if !passed {
 		r.fail(verifyFailed, strings.TrimSuffix("--verify "+verdict+": "+shorten(said), ": "),
 			"save each result outside the container before acknowledging it, in a way that is safe to repeat")
 	}
