@@ -3,31 +3,46 @@ PREFIX  ?= /usr/local
 BIN     ?= bin/drainit
 DIST    ?= dist
 GOARCH  ?= $(shell $(GO) env GOARCH)
-VERSION := $(shell sed -n 's/^const version = "\(.*\)"/\1/p' cmd/drainit/help.go)
+VERSION := $(shell sed -n 's/^const version = "\(.*\)"/\1/p' cmd/drainit/*.go)
 ARCHES  := amd64 arm64 arm ppc64le s390x riscv64
+TAGS    := real,cluster
+
+# A copy with no .git of its own has no commit, even inside another checkout.
+ifneq ($(wildcard .git),)
+COMMIT ?= $(shell git rev-parse -q --verify HEAD | cut -c 1-12)$(if $(shell git --no-optional-locks status --porcelain -uno),-dirty)
+endif
 
 # The tools that only maintainers need are built into .tools on first use.
 LINT := .tools/golangci-lint
 NFPM := .tools/nfpm
+VULN := .tools/govulncheck
+ACTIONLINT := .tools/actionlint
 
-# docs/architecture.md explains these flags.
-GCFLAGS := -gcflags=all=-l
-LDFLAGS := -s -w -buildid=
-EXPERIMENT := $(shell GOEXPERIMENT=nogreenteagc $(GO) env GOEXPERIMENT 2>/dev/null)
-ifeq ($(GOARCH),amd64)
-LDFLAGS += -E drainit_entry -funcalign=1
-endif
-ifeq ($(GOARCH),arm64)
+# docs/architecture.md explains the entry point.
+LDFLAGS := -s -w -buildid= -X main.commit=$(COMMIT)
+ifneq ($(filter amd64 arm64,$(GOARCH)),)
 LDFLAGS += -E drainit_entry
 endif
 
-TEST := $(GO) test -count=1 -timeout 30m
+# make cover sets this for the build that its tests make.
+ifdef COVER_DIR
+BUILDFLAGS := -cover -coverpkg=./... -tags cover
+LDFLAGS += -X main.coverDir=$(COVER_DIR)
+endif
 
-.PHONY: build install demo example test test-real test-race test-builds soak fuzz lint docs bench dist clean
+# SEED=7 gives the property tests and the generated trees other cases.
+ifdef SEED
+export TEST_SEED := $(SEED)
+endif
+
+TEST := $(GO) test -count=1 -timeout 30m
+UNITS = $(shell $(GO) list ./... | grep -v -e /test/ -e /examples/)
+
+.PHONY: build install demo example test test-real test-cluster test-race test-builds cover soak fuzz lint vuln docs bench dist clean
 
 build:
-	CGO_ENABLED=0 GOOS=linux GOARCH=$(GOARCH) GOEXPERIMENT=$(EXPERIMENT) \
-		$(GO) build -trimpath -buildvcs=false $(GCFLAGS) -ldflags '$(LDFLAGS)' -o '$(BIN)' ./cmd/drainit
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(GOARCH) \
+		$(GO) build -trimpath -buildvcs=false $(BUILDFLAGS) -ldflags '$(LDFLAGS)' -o '$(BIN)' ./cmd/drainit
 
 install: build
 	install -D -m 755 '$(BIN)' '$(DESTDIR)$(PREFIX)/bin/drainit'
@@ -43,12 +58,15 @@ example: build
 test:
 	$(TEST) ./...
 
-# Needs root and the Debian packages that .ci/run lists.
+# These two need root, and what .ci/run installs.
 test-real: $(NFPM) examples/worker/node_modules
 	$(TEST) -tags real -v ./test/real
 
+test-cluster:
+	$(TEST) -tags cluster -v ./test/cluster
+
 test-race:
-	$(TEST) -race $$($(GO) list ./... | grep -v /test/)
+	$(TEST) -race $(UNITS)
 	TEST_BUILD=race $(TEST) ./test/e2e
 
 # The other ways to build: without the linker flags, with os/signal, and for arm64.
@@ -58,18 +76,37 @@ test-builds:
 	GOARCH=arm64 $(TEST) -exec qemu-aarch64-static ./internal/boot
 	TEST_BUILD=arm64 $(TEST) -v ./test/e2e -run '^Test(Signal|Exit|Tree)'
 
+# Merges the unit tests' counts with those of the real binary in test/e2e. The counts are
+# gathered in /var/tmp, because some tests change user and some make /tmp read-only.
+cover:
+	set -e; dir=$$(mktemp -d -p /var/tmp); trap 'rm -rf "$$dir"' EXIT; chmod 1777 "$$dir"; \
+	$(TEST) -cover -coverpkg=./... $(UNITS) -args -test.gocoverdir="$$dir"; \
+	COVER_DIR="$$dir" TEST_BUILD=cover $(TEST) ./test/e2e; \
+	$(GO) tool covdata textfmt -i "$$dir" -pkg $$(echo $(UNITS) | tr ' ' ,) -o cover.out; \
+	$(GO) tool covdata percent -i "$$dir" -pkg $$(echo $(UNITS) | tr ' ' ,)
+	$(GO) tool cover -html cover.out -o cover.html
+	$(GO) tool cover -func cover.out | tail -n 1
+
 soak:
 	TEST_ROUNDS=200 $(TEST) -v ./test/e2e -run '^TestFault(TaskLimit|EarlyStop)'
+	TEST_TREES=1000 $(TEST) -timeout 2h ./test/e2e -run '^TestGeneratedTrees$$'
 
+# go test fuzzes one target at a time.
 fuzz:
-	for target in health:Request health:Reply health:Notify health:Target internal/environ:Parse internal/environ:Expand internal/program:ELF; do \
-		$(GO) test ./$${target%:*} -run '^$$' -fuzz "^Fuzz$${target#*:}$$" -fuzztime $(or $(FUZZTIME),20s) || exit; done
+	grep -r --include '*_test.go' -o '^func Fuzz[[:alnum:]_]*' . | sort | while IFS=': ' read -r file _ target; do \
+		echo "$$file: $$target"; \
+		$(GO) test "$${file%/*}" -run '^$$' -fuzz "^$$target$$" -fuzztime $(or $(FUZZTIME),20s) || exit; done
 
-lint: $(LINT)
+lint: $(LINT) $(ACTIONLINT)
 	for arch in $(ARCHES); do GOARCH=$$arch $(GO) vet ./cmd/... ./internal/boot ./reaper || exit; done
-	$(GO) vet -tags real ./...
-	$(LINT) run --build-tags real ./...
+	$(GO) vet -tags $(TAGS),cover ./...
+	$(LINT) run --build-tags $(TAGS) ./...
 	$(LINT) run --build-tags purego ./internal/boot
+	$(ACTIONLINT) .github/workflows/*.yml
+
+# Needs the network, for Go's vulnerability database.
+vuln: $(VULN)
+	$(VULN) ./cmd/drainit
 
 docs:
 	$(GO) test ./cmd/drainit -run TestReference -update
@@ -82,7 +119,7 @@ dist: $(NFPM)
 	VERSION=$(VERSION) NFPM='$(abspath $(NFPM))' packaging/dist.sh '$(DIST)' $(ARCHES)
 
 clean:
-	rm -rf bin dist .tools examples/worker/node_modules
+	rm -rf bin dist .tools cover.out cover.html examples/worker/node_modules
 
 examples/worker/node_modules: examples/worker/package-lock.json
 	cd examples/worker && npm ci --no-audit --no-fund
@@ -92,3 +129,9 @@ $(LINT):
 
 $(NFPM):
 	GOBIN='$(CURDIR)/.tools' $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+$(VULN):
+	GOBIN='$(CURDIR)/.tools' $(GO) install golang.org/x/vuln/cmd/govulncheck@v1.11.0
+
+$(ACTIONLINT):
+	GOBIN='$(CURDIR)/.tools' $(GO) install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12

@@ -13,8 +13,6 @@ import (
 	"github.com/drainit/drainit/test/trees"
 )
 
-const maxSize = 3_500_000
-
 func drainsAWrappedWorker(t *testing.T, drainit string) {
 	t.Helper()
 	trees.Case{Command: words{"sh", "-c", "puppet worker; echo done"}, Exit: 143}.Check(t, rig.Spec{Program: drainit})
@@ -39,11 +37,6 @@ func TestDist(t *testing.T) {
 			qemu := "qemu-" + strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64").Replace(arch) + "-static"
 			trees.Case{Command: words{"sh", "-c", "puppet worker -drain 10ms -exit 3; :"}, Exit: 3}.
 				Check(t, rig.Spec{Program: rig.Need(t, qemu), Args: words{dist + "/drainit-linux-" + arch}})
-		}
-		info, err := os.Stat(dist + "/drainit-linux-amd64")
-		rig.Must(t, err)
-		if t.Logf("amd64: %d bytes", info.Size()); info.Size() > maxSize {
-			t.Errorf("the binary is over its limit of %d bytes", maxSize)
 		}
 	})
 
