@@ -2,9 +2,6 @@ package main
 
 import "strings"
 
-// version is also read by the Makefile.
-const version = "0.1.0"
-
 // page is the help of a command, less its options.
 type page struct {
 	usage    []string
@@ -61,7 +58,7 @@ func (line *commandLine) answer(p page, groups func() []group) bool {
 	if line.help {
 		say(p.render(groups()))
 	} else if line.version {
-		say("drainit " + version)
+		say(versionLine())
 	}
 	return line.help || line.version
 }

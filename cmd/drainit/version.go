@@ -1,5 +1,8 @@
 package main
 
+// version is also read by the Makefile.
+const version = "0.1.0"
+
 // commit is set by the Makefile. Go's own stamp is not used: any untracked file
 // changes it, so two builds of one commit could differ.
 var commit string
