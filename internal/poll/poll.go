@@ -5,7 +5,7 @@ package poll
 import (
 	"fmt"
 	"math"
-	"sync"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -39,14 +39,14 @@ type Loop struct {
 	timers   []*Timer
 	events   [32]unix.EpollEvent
 
-	wake     int // an eventfd that announces finished
-	mu       sync.Mutex
-	finished []func()
+	finished chan *Worker
+	wake     int  // an eventfd that announces them
+	started  bool // a worker has been started in this turn
 }
 
 // New returns a loop whose clock starts now.
 func New() (*Loop, error) {
-	l := &Loop{start: time.Now()}
+	l := &Loop{start: time.Now(), finished: make(chan *Worker, 16)}
 	var err error
 	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
 		if l.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
@@ -98,35 +98,24 @@ func (l *Loop) Close(fd int) {
 	_ = unix.Close(fd)
 }
 
-// Offload runs work, which may block, beside the loop, and then done on it.
-func (l *Loop) Offload(work, done func()) {
-	go func() {
-		work()
-		l.mu.Lock()
-		l.finished = append(l.finished, done)
-		l.mu.Unlock()
-		_, _ = unix.Write(l.wake, []byte{0, 0, 0, 1, 0, 0, 0, 0}) // not zero in either byte order
-	}()
-}
-
-func (l *Loop) runFinished() {
-	var count [8]byte
-	_, _ = unix.Read(l.wake, count[:])
-	l.mu.Lock()
-	finished := l.finished
-	l.finished = nil
-	l.mu.Unlock()
-	for _, done := range finished {
-		done()
-	}
+// Disconnect is Close for a connected socket. A forked child has a copy of it
+// until its exec, which may hang, so the peer might never see a mere close.
+func (l *Loop) Disconnect(fd int) {
+	_ = unix.Shutdown(fd, unix.SHUT_RDWR)
+	l.Close(fd)
 }
 
 // Turn waits until something is ready or due, and runs its callbacks.
 // Descriptors come first: after a pause, a reply that is already here must win
 // over its own timeout.
 func (l *Loop) Turn() {
-	timeout := l.timeout()
-	n, err := unix.EpollWait(l.epoll, l.events[:], timeout)
+	if l.started {
+		// The only processor stays with this thread in a system call, until
+		// the runtime's monitor takes it away as much as 10 ms later.
+		l.started = false
+		runtime.Gosched()
+	}
+	n, err := unix.EpollWait(l.epoll, l.events[:], l.timeout())
 	if err != nil { // EINTR: the signal handler has just filled its pipe
 		n, _ = unix.EpollWait(l.epoll, l.events[:], 0)
 	}
