@@ -36,7 +36,7 @@ type Check struct {
 	Passing bool
 	Err     error // why it last failed
 
-	failing          string // the reason that an endpoint gives
+	reason           string
 	failuresInARow   int
 	passes, failures int64
 	allowed          int
@@ -45,6 +45,9 @@ type Check struct {
 	probe            *Probe // nil for a check that sd_notify feeds
 }
 
+// Reason returns what an endpoint may say about the check's failure.
+func (c *Check) Reason() string { return c.reason }
+
 // Monitor runs the checks and keeps their results.
 type Monitor struct {
 	Checks []*Check
@@ -52,39 +55,31 @@ type Monitor struct {
 	// would read them after that.
 	ReadyOnce bool
 
+	byRole    map[Role][]*Check
 	host      Host
 	timing    Timing
 	changed   func(*Check)
 	beenReady bool
 	stopped   bool
-	beaten    bool // WATCHDOG=1 has arrived since the last look
+	watchdog  error // nil if WATCHDOG=1 has arrived since the last look
 }
 
 // NewMonitor returns a monitor that calls changed when a check flips.
 func NewMonitor(host Host, timing Timing, changed func(*Check)) *Monitor {
-	return &Monitor{host: host, timing: timing, changed: changed}
+	return &Monitor{byRole: map[Role][]*Check{}, host: host, timing: timing, changed: changed, watchdog: errNoWatchdog}
 }
 
-var (
-	errNotNotified = errors.New("it has not sent READY=1")
-	errNoWatchdog  = errors.New("it has not sent WATCHDOG=1")
-)
+var errNoWatchdog = errors.New("it has not sent WATCHDOG=1")
 
 // Add adds a check. A ready check fails until it has passed, and a live check
 // passes until it has failed. A heartbeat with no path comes from sd_notify.
 func (m *Monitor) Add(role Role, target Target) {
-	position := 1
-	for _, c := range m.Checks {
-		if c.Role == role {
-			position++
-		}
-	}
 	c := &Check{
-		Name: string(role) + "-" + strconv.Itoa(position), Role: role, Kind: target.Kind, Target: target.Name,
+		Name: string(role) + "-" + strconv.Itoa(len(m.byRole[role])+1), Role: role, Kind: target.Kind, Target: target.Name,
 		Passing: role == Liveness, allowed: m.timing.Failures, interval: m.timing.Interval,
 	}
-	c.failing = "check " + c.Name + " (" + string(c.Kind) + ") is not passing"
-	m.Checks = append(m.Checks, c)
+	c.reason = "check " + c.Name + " (" + string(c.Kind) + ") is not passing"
+	m.Checks, m.byRole[role] = append(m.Checks, c), append(m.byRole[role], c)
 
 	if target.Kind == Heartbeat {
 		// Age is counted in looks and not read from a clock, so time during
@@ -94,9 +89,12 @@ func (m *Monitor) Add(role Role, target Target) {
 	}
 	switch {
 	case target.Kind == Notify:
-		c.allowed, c.Err = 1, errNotNotified
+		c.allowed, c.Err = 1, errors.New("it has not sent READY=1")
 	case target.Kind == Heartbeat && target.Path == "":
-		c.timer = m.host.Loop.NewTimer(func() { m.lookForWatchdog(c) })
+		c.timer = m.host.Loop.NewTimer(func() {
+			m.record(c, m.watchdog)
+			m.watchdog = errNoWatchdog
+		})
 	default:
 		c.probe = NewProbe(m.host, target, m.timing.Timeout, func(err error) { m.record(c, err) })
 		c.timer = m.host.Loop.NewTimer(c.probe.Try)
@@ -110,12 +108,11 @@ func (m *Monitor) Start() {
 }
 
 func (m *Monitor) begin(role Role) {
-	for _, c := range m.Checks {
-		if c.Role == role && c.timer != nil {
+	for _, c := range m.byRole[role] {
+		if c.Kind == Heartbeat {
+			c.timer.After(c.interval)
+		} else if c.timer != nil {
 			c.timer.After(0)
-			if c.Kind == Heartbeat {
-				c.timer.After(c.interval)
-			}
 		}
 	}
 }
@@ -125,7 +122,7 @@ func (m *Monitor) noteReady() {
 		m.beenReady = true
 		m.begin(Liveness)
 		if m.ReadyOnce {
-			m.end(Readiness)
+			end(m.byRole[Readiness])
 		}
 	}
 }
@@ -133,16 +130,15 @@ func (m *Monitor) noteReady() {
 // Stop ends all checks, and keeps their last results.
 func (m *Monitor) Stop() {
 	m.stopped = true
-	m.end(Readiness)
-	m.end(Liveness)
+	end(m.Checks)
 }
 
-func (m *Monitor) end(role Role) {
-	for _, c := range m.Checks {
-		if c.Role == role && c.timer != nil {
+func end(checks []*Check) {
+	for _, c := range checks {
+		if c.timer != nil {
 			c.timer.Stop()
 		}
-		if c.Role == role && c.probe != nil {
+		if c.probe != nil {
 			c.probe.Cancel()
 		}
 	}
@@ -150,20 +146,19 @@ func (m *Monitor) end(role Role) {
 
 // Failing returns the first check of the role that is not passing, or nil.
 func (m *Monitor) Failing(role Role) *Check {
-	for _, c := range m.Checks {
-		if c.Role == role && !c.Passing {
+	for _, c := range m.byRole[role] {
+		if !c.Passing {
 			return c
 		}
 	}
 	return nil
 }
 
-// Reason returns what an endpoint may say about the check's failure.
-func (c *Check) Reason() string { return c.failing }
-
 // Notified takes a message from the service's sd_notify socket.
 func (m *Monitor) Notified(message Message) {
-	m.beaten = m.beaten || message.Watchdog
+	if message.Watchdog {
+		m.watchdog = nil
+	}
 	for _, c := range m.Checks {
 		switch {
 		case c.Kind == Notify && message.Stopping:
@@ -171,19 +166,10 @@ func (m *Monitor) Notified(message Message) {
 		case c.Kind == Notify && message.Ready:
 			m.record(c, nil)
 		case c.Kind == Heartbeat && c.probe == nil && message.Trigger:
-			m.beaten, c.failuresInARow = false, c.allowed
+			m.watchdog, c.failuresInARow = errNoWatchdog, c.allowed
 			m.record(c, errors.New("it has sent WATCHDOG=trigger"))
 		}
 	}
-}
-
-func (m *Monitor) lookForWatchdog(c *Check) {
-	var err error
-	if !m.beaten {
-		err = errNoWatchdog
-	}
-	m.beaten = false
-	m.record(c, err)
 }
 
 func (m *Monitor) record(c *Check, err error) {

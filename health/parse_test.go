@@ -30,14 +30,15 @@ func FuzzRequest(f *testing.F) {
 			}
 		}
 		if split != result || whole != pieces {
-			t.Fatalf("whole: %d %+v; in pieces: %d %+v", result, whole, split, pieces)
+			t.Fatalf("whole: %s %+v; in pieces: %s %+v", result, whole, split, pieces)
 		}
 		if result == incomplete {
 			return
 		}
-		r := responder{report: func(bool) Report { return Report{Ready: true, NotLive: "why"} }}
+		r := newResponder(func(bool) Report { return Report{Ready: true, NotLive: "why"} })
 		answer := bufio.NewReader(bytes.NewReader(r.respond(&whole, result)))
-		response, err := http.ReadResponse(answer, &http.Request{Method: string(whole.method.bytes())})
+		method, _, _ := whole.fields()
+		response, err := http.ReadResponse(answer, &http.Request{Method: string(method)})
 		if err != nil {
 			t.Fatalf("net/http cannot read the answer: %v", err)
 		}
@@ -54,7 +55,7 @@ func FuzzRequest(f *testing.F) {
 
 func TestAnswersAllocateNothing(t *testing.T) {
 	checks := []*Check{{Name: "ready-1", Kind: TCP}}
-	r := responder{report: func(bool) Report { return Report{Checks: checks} }}
+	r := newResponder(func(bool) Report { return Report{Checks: checks} })
 	for _, path := range []string{"/ready", "/live", "/status", "/metrics", "/other"} {
 		data := []byte("GET " + path + " HTTP/1.1\r\n\r\n")
 		var req request
@@ -154,7 +155,7 @@ func FuzzTarget(f *testing.F) {
 			t.Fatalf("it resolves, but does not validate: %v", err)
 		}
 		if target.Kind == HTTP { // no text may add a header or a second request
-			if sent := newDialAttempt(Host{}, target, nil).request; bytes.Count(sent, []byte("\n")) != 6 || new(request).feed(sent) == statusBadRequest {
+			if sent := dial(Host{}, target, nil).(*dialAttempt).request; bytes.Count(sent, []byte("\n")) != 6 || new(request).feed(sent) == statusBadRequest {
 				t.Fatalf("the request is %q", sent)
 			}
 		}

@@ -4,10 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/drainit/drainit/internal/poll"
-	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/reaper"
 )
 
@@ -48,14 +45,7 @@ func NewProbe(host Host, target Target, timeout time.Duration, done func(error))
 		p.attempt.abort()
 		p.finish(p.timedOut)
 	})
-	switch target.Kind {
-	case Exec:
-		p.attempt = &execAttempt{host: host, args: target.Args, finish: p.finish}
-	case File, Heartbeat:
-		p.attempt = &fileAttempt{loop: host.Loop, path: program.Within(host.Dir, target.Path), changes: target.Kind == Heartbeat, finish: p.finish}
-	case TCP, HTTP, Unix, Listener, Notify:
-		p.attempt = newDialAttempt(host, target, p.finish)
-	}
+	p.attempt = kinds[target.Kind].attempt(host, target, p.finish)
 	return p
 }
 
@@ -81,35 +71,3 @@ func (p *Probe) finish(err error) {
 		p.done(err)
 	}
 }
-
-var errUnchanged = errors.New("the file has not been touched")
-
-// fileAttempt passes if a file exists or, for a heartbeat, has been modified
-// since the last try. A stat can hang with its file system, so it is offloaded.
-type fileAttempt struct {
-	loop     *poll.Loop
-	path     string
-	changes  bool
-	finish   func(error)
-	busy     bool
-	modified unix.Timespec
-}
-
-func (a *fileAttempt) start() {
-	if a.busy {
-		a.finish(errStillRunning)
-		return
-	}
-	a.busy = true
-	var info unix.Stat_t
-	var err error
-	a.loop.Offload(func() { err = unix.Stat(a.path, &info) }, func() {
-		if err == nil && a.changes && info.Mtim == a.modified {
-			err = errUnchanged
-		}
-		a.busy, a.modified = false, info.Mtim
-		a.finish(err)
-	})
-}
-
-func (a *fileAttempt) abort() {}

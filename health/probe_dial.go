@@ -5,12 +5,10 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/internal/poll"
-	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/sockets"
 )
 
@@ -22,9 +20,8 @@ type dialAttempt struct {
 	finish func(error)
 
 	addresses []unix.Sockaddr
-	named     bool // the addresses come from DNS
-	resolving bool
-	wanted    bool // a try is waiting for them
+	resolver  *poll.Worker // nil unless the addresses come from DNS
+	wanted    bool         // a try is waiting for them
 	table     sockets.Table
 
 	fd                    int // zero when closed
@@ -35,20 +32,19 @@ type dialAttempt struct {
 	onConnected, onAnswer func()
 }
 
-func newDialAttempt(host Host, target Target, finish func(error)) *dialAttempt {
+func dial(host Host, target Target, finish func(error)) attempt {
 	a := &dialAttempt{loop: host.Loop, target: target, finish: finish}
 	a.onConnected, a.onAnswer = a.connected, a.read
 	switch ip, err := netip.ParseAddr(target.Host); {
-	case target.Kind == Unix && strings.HasPrefix(target.Path, "@"):
-		a.addresses = []unix.Sockaddr{&unix.SockaddrUnix{Name: target.Path}}
-	case target.Kind == Unix:
-		a.addresses = []unix.Sockaddr{&unix.SockaddrUnix{Name: program.Within(host.Dir, target.Path)}}
 	case err == nil:
-		a.setAddresses([]netip.Addr{ip})
+		a.setAddresses(ip)
 	case target.Host == "localhost": // an image may have no /etc/hosts
-		a.setAddresses([]netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()})
+		a.setAddresses(netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback())
 	default:
-		a.named = true
+		var ips []netip.Addr
+		a.resolver = a.loop.NewWorker(func() {
+			ips, err = (&net.Resolver{PreferGo: true}).LookupNetIP(context.Background(), "ip", target.Host)
+		}, func() { a.resolved(ips, err) })
 	}
 	if target.Kind == HTTP {
 		a.request = []byte("GET " + target.Path + " HTTP/1.1\r\nHost: " + net.JoinHostPort(target.Host, target.Port.String()) +
@@ -57,7 +53,7 @@ func newDialAttempt(host Host, target Target, finish func(error)) *dialAttempt {
 	return a
 }
 
-func (a *dialAttempt) setAddresses(ips []netip.Addr) {
+func (a *dialAttempt) setAddresses(ips ...netip.Addr) {
 	a.addresses = a.addresses[:0]
 	for _, ip := range ips {
 		a.addresses = append(a.addresses, socketAddress(ip, a.target.Port))
@@ -71,38 +67,26 @@ func (a *dialAttempt) start() {
 	// and leaves no empty connection in its log.
 	case a.target.Kind == Listener && a.table.Listening(a.target.Port):
 		a.finish(nil)
-	case a.named:
+	case a.resolver != nil:
 		a.wanted = true
-		a.resolve()
+		a.resolver.Start()
 	default:
 		a.connect()
 	}
 }
 
-func (a *dialAttempt) resolve() {
-	if a.resolving {
-		return
+func (a *dialAttempt) resolved(ips []netip.Addr, err error) {
+	if failed, is := errors.AsType[*net.DNSError](err); is {
+		err = errors.New("cannot resolve the host: " + failed.Err) // the name may come from a variable
 	}
-	a.resolving = true
-	var ips []netip.Addr
-	var err error
-	a.loop.Offload(func() {
-		resolver := net.Resolver{PreferGo: true}
-		ips, err = resolver.LookupNetIP(context.Background(), "ip", a.target.Host)
-	}, func() {
-		a.resolving = false
-		if failed, is := errors.AsType[*net.DNSError](err); is {
-			err = errors.New("cannot resolve the host: " + failed.Err) // the name may come from a variable
-		}
-		switch {
-		case !a.wanted:
-		case err != nil:
-			a.finish(err)
-		default:
-			a.setAddresses(ips)
-			a.connect()
-		}
-	})
+	switch {
+	case !a.wanted:
+	case err != nil:
+		a.finish(err)
+	default:
+		a.setAddresses(ips...)
+		a.connect()
+	}
 }
 
 func (a *dialAttempt) connect() {
@@ -178,7 +162,7 @@ func (a *dialAttempt) abort() {
 
 func (a *dialAttempt) close() {
 	if a.fd != 0 {
-		a.loop.Close(a.fd)
+		a.loop.Disconnect(a.fd)
 		a.fd = 0
 	}
 }

@@ -22,58 +22,55 @@ func (e StatusError) Error() string { return "HTTP status " + strconv.Itoa(e.Cod
 
 // replyReader finds the final status of an HTTP reply.
 type replyReader struct {
-	line     word
+	line     line
 	interim  bool // in the headers of a 1xx reply
 	complete bool
+	refusal  error // the last StatusError, reused so that a failing check makes no garbage
 }
 
-func (r *replyReader) reset() { *r = replyReader{} }
+func (r *replyReader) reset() { *r = replyReader{refusal: r.refusal} }
 
 // feed takes the next bytes. It reports complete once, with the verdict.
 func (r *replyReader) feed(data []byte) (complete bool, verdict error) {
-	for i, c := range data {
-		if r.complete {
-			break
-		}
-		if c != '\n' {
-			if c != '\r' {
-				r.line.add(c)
-			}
+	for i := 0; i < len(data) && !r.complete; i++ {
+		if data[i] != '\n' {
+			r.line.add(data[i])
 			continue
 		}
-		if r.interim {
-			r.interim, r.line = r.line.size > 0, word{}
-			continue
+		text := bytes.TrimSpace(r.line.bytes())
+		r.line.size = 0
+		switch code := statusCode(text); {
+		case r.interim, 100 <= code && code < 200 && code != 101:
+			r.interim = len(text) > 0
+		default:
+			r.complete = true
+			return true, r.judge(code, data[i:])
 		}
-		code := statusCode(r.line.bytes())
-		if 100 <= code && code < 200 && code != 101 {
-			r.interim, r.line = true, word{}
-			continue
-		}
-		r.complete = true
-		switch {
-		case code == 0:
-			return true, errNotHTTP
-		case code < 200 || code > 399:
-			_, body, _ := bytes.Cut(data[i:], []byte("\n\r\n"))
-			body, _, _ = bytes.Cut(body, []byte("\n"))
-			return true, StatusError{code, string(body[:min(len(body), maxOutput)])}
-		}
-		return true, nil
 	}
 	return false, nil
 }
 
+func (r *replyReader) judge(code int, rest []byte) error {
+	if code == 0 {
+		return errNotHTTP
+	} else if 200 <= code && code < 400 {
+		return nil
+	}
+	_, body, _ := bytes.Cut(rest, []byte("\n\r\n"))
+	body, _, _ = bytes.Cut(body[:min(len(body), maxOutput)], []byte("\n"))
+	if last, _ := errors.AsType[StatusError](r.refusal); last.Code != code || last.Body != string(body) {
+		r.refusal = StatusError{code, string(body)}
+	}
+	return r.refusal
+}
+
 // statusCode returns the code in "HTTP/1.1 200 OK", or zero.
-func statusCode(line []byte) (code int) {
-	if len(line) < 12 || checkVersion(line[:8]) != incomplete || line[8] != ' ' || len(line) > 12 && line[12] != ' ' {
+func statusCode(line []byte) int {
+	version, rest, _ := bytes.Cut(line, []byte(" "))
+	digits, _, _ := bytes.Cut(rest, []byte(" "))
+	if checkVersion(version) != statusOK || len(digits) != 3 {
 		return 0
 	}
-	for _, c := range line[9:12] {
-		if !isDigit(c) {
-			return 0
-		}
-		code = code*10 + int(c-'0')
-	}
+	code, _ := strconv.Atoi(string(digits))
 	return code
 }

@@ -1,148 +1,85 @@
 package health
 
+import "bytes"
+
 // maxHead is the limit for a request's line and headers together.
 const maxHead = 8 << 10
 
-type parsePart uint8
+// line keeps the start of a line: enough for an endpoint's URL with any host name.
+type line struct {
+	text [320]byte
+	size int
+}
+
+func (l *line) add(c byte) { l.size += copy(l.text[l.size:], []byte{c}) }
+
+func (l *line) bytes() []byte { return l.text[:l.size] }
+
+type requestPart uint8
 
 const (
-	inMethod parsePart = iota
-	inTarget
+	inFirstLine requestPart = iota
 	inQuery
-	inVersion
 	atLineStart
 	inHeaderName
 	inHeaderValue
 )
 
-// status is an HTTP status code, or incomplete.
-type status int
-
-const (
-	incomplete         status = 0
-	statusOK           status = 200
-	statusBadRequest   status = 400
-	statusNotFound     status = 404
-	statusBadMethod    status = 405
-	statusHeadTooLarge status = 431
-	statusUnavailable  status = 503
-	statusBadVersion   status = 505
-)
-
-// word keeps the first bytes of a token. One that is cut matches no known word.
-type word struct {
-	text [16]byte
-	size uint8
-}
-
-func (w *word) add(c byte) {
-	if int(w.size) < len(w.text) {
-		w.text[w.size] = c
-		w.size++
-	}
-}
-
-func (w *word) bytes() []byte { return w.text[:w.size] }
-
-// request parses a request's head as it arrives and keeps only the few bytes
-// that choose the answer, so a connection needs no buffer.
+// request reads a request's head as it arrives. It keeps only the first line,
+// less its query, so that a crowd of slow clients costs little memory.
 type request struct {
-	method, path, version word
-
-	part     parsePart
-	size     uint16
-	afterCR  bool
-	absolute bool  // the target is a whole URL, as a proxy gets
-	slashes  uint8 // seen in such a target; the third starts the path
+	first line
+	part  requestPart
+	size  int
 }
 
 // feed takes the next bytes. It returns statusOK at the end of a well-formed
 // head, incomplete before that, and otherwise the refusal.
 func (r *request) feed(data []byte) status {
 	for _, c := range data {
-		if r.size++; r.size > maxHead {
+		switch r.size++; {
+		case r.size > maxHead:
 			return statusHeadTooLarge
-		}
-		if r.afterCR && c != '\n' {
+		case c == '\r', c == '\n' && r.first.size == 0: // a blank line may come first
+		case c < ' ' && c != '\n' && c != '\t', c == '\n' && r.part == inHeaderName:
 			return statusBadRequest
-		}
-		if r.afterCR = c == '\r'; r.afterCR {
-			continue
-		}
-		if result := r.take(c); result != incomplete {
-			return result
+		case c == '\n' && r.part == atLineStart:
+			return statusOK
+		case c == '\n':
+			if _, _, version := r.fields(); checkVersion(version) != statusOK {
+				return checkVersion(version)
+			}
+			r.part = atLineStart
+		case r.part == inFirstLine && c == '?':
+			r.part = inQuery
+		case r.part == inFirstLine, r.part == inQuery && c == ' ':
+			r.part = inFirstLine
+			r.first.add(c)
+		case r.part == atLineStart:
+			r.part = inHeaderName
+		case r.part == inHeaderName && c == ':':
+			r.part = inHeaderValue
 		}
 	}
 	return incomplete
 }
 
-func (r *request) take(c byte) status {
-	visible := c > ' ' && c != 0x7f
-	switch {
-	case r.part == inMethod && c == '\n' && r.method.size == 0: // a blank line may come first
-	case r.part == inMethod && c == ' ' && r.method.size > 0:
-		r.part = inTarget
-	case r.part == inMethod && isToken(c):
-		r.method.add(c)
-
-	case (r.part == inTarget || r.part == inQuery) && c == ' ' && (r.path.size > 0 || r.absolute):
-		r.part = inVersion
-	case r.part == inTarget && c == '?':
-		r.part = inQuery
-	case r.part == inTarget && visible:
-		r.takeTarget(c)
-	case r.part == inQuery && visible:
-
-	case r.part == inVersion && c == '\n':
-		r.part = atLineStart
-		return checkVersion(r.version.bytes())
-	case r.part == inVersion && visible:
-		r.version.add(c)
-
-	case r.part == atLineStart && c == '\n':
-		return statusOK
-	case (r.part == atLineStart || r.part == inHeaderName) && isToken(c):
-		r.part = inHeaderName
-	case r.part == inHeaderName && c == ':':
-		r.part = inHeaderValue
-	case r.part == inHeaderValue && c == '\n':
-		r.part = atLineStart
-	case r.part == inHeaderValue && c != 0:
-
-	default:
-		return statusBadRequest
+// fields splits the first line. The path has no slash at either end.
+func (r *request) fields() (method, path, version []byte) {
+	method, rest, _ := bytes.Cut(r.first.bytes(), []byte(" "))
+	path, version, _ = bytes.Cut(rest, []byte(" "))
+	if _, afterScheme, whole := bytes.Cut(path, []byte("://")); whole { // a URL, as a proxy gets
+		_, path, _ = bytes.Cut(afterScheme, []byte("/"))
 	}
-	return incomplete
+	return method, bytes.Trim(path, "/"), version
 }
 
-func (r *request) takeTarget(c byte) {
-	if r.path.size == 0 && c != '/' && c != '*' {
-		r.absolute = true
-	}
-	if r.absolute && r.slashes < 3 && c == '/' {
-		r.slashes++
-	}
-	if !r.absolute || r.slashes == 3 {
-		r.path.add(c)
-	}
-}
-
-func checkVersion(v []byte) status {
+func checkVersion(version []byte) status {
 	switch {
-	case len(v) != 8 || string(v[:5]) != "HTTP/" || v[6] != '.' || !isDigit(v[5]) || !isDigit(v[7]):
+	case len(version) != len("HTTP/1.1") || !bytes.HasPrefix(version, []byte("HTTP/")):
 		return statusBadRequest
-	case v[5] != '1':
+	case !bytes.HasPrefix(version, []byte("HTTP/1.")):
 		return statusBadVersion
 	}
-	return incomplete
-}
-
-func isDigit(c byte) bool { return '0' <= c && c <= '9' }
-
-func isToken(c byte) bool {
-	switch c {
-	case '"', '(', ')', ',', '/', ':', ';', '<', '=', '>', '?', '@', '[', '\\', ']', '{', '}':
-		return false
-	}
-	return c > ' ' && c < 0x7f
+	return statusOK
 }

@@ -1,8 +1,24 @@
 package health
 
 import (
+	"bytes"
+	"encoding/json"
 	"strconv"
 	"time"
+)
+
+// status is an HTTP status line without its version, or incomplete.
+type status string
+
+const (
+	incomplete         status = ""
+	statusOK           status = "200 OK"
+	statusBadRequest   status = "400 Bad Request"
+	statusNotFound     status = "404 Not Found"
+	statusBadMethod    status = "405 Method Not Allowed"
+	statusHeadTooLarge status = "431 Request Header Fields Too Large"
+	statusUnavailable  status = "503 Service Unavailable"
+	statusBadVersion   status = "505 HTTP Version Not Supported"
 )
 
 const (
@@ -12,148 +28,90 @@ const (
 	dateLayout = "Mon, 02 Jan 2006 15:04:05 GMT"
 )
 
-// Reporter returns the current state. Open holds are needed only with detail.
-type Reporter func(detail bool) Report
-
-// responder turns a request into the bytes of its answer, in buffers that it reuses.
+// responder turns a request into the bytes of its answer. It reuses all its
+// memory: garbage would stay resident until the heap had grown by megabytes.
 type responder struct {
 	report    Reporter
 	body, out text
+	json      *json.Encoder // writes to body
+	document  statusDocument
 }
 
-func (r *responder) respond(req *request, parsed status) []byte {
-	r.body = r.body[:0]
-	code, contentType := parsed, plainText
-	if parsed == statusOK {
-		code, contentType = r.route(req)
-	}
-	if len(r.body) == 0 {
-		r.body.add(code.reason(), "\n")
-	}
-
-	out := &r.out
-	*out = (*out)[:0]
-	out.add("HTTP/1.1 ").int(int64(code)).add(" ", code.reason(), "\r\nDate: ")
-	*out = time.Now().UTC().AppendFormat(*out, dateLayout)
-	out.add("\r\nContent-Type: ", contentType, "\r\nContent-Length: ").int(int64(len(r.body)))
-	if code == statusBadMethod || string(req.method.bytes()) == "OPTIONS" {
-		out.add("\r\nAllow: GET, HEAD, OPTIONS")
-	}
-	out.add("\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n")
-	if string(req.method.bytes()) != "HEAD" {
-		*out = append(*out, r.body...)
-	}
-	return *out
+func newResponder(report Reporter) *responder {
+	r := &responder{report: report, document: statusDocument{Checks: []checkEntry{}, Holders: []holderEntry{}}}
+	r.json = json.NewEncoder(&r.body)
+	return r
 }
 
-type endpoint int
-
-const (
-	noEndpoint endpoint = iota
-	readyEndpoint
-	liveEndpoint
-	startupEndpoint
-	statusEndpoint
-	metricsEndpoint
-)
-
-func findEndpoint(req *request) endpoint {
-	path := req.path.bytes()
-	if len(path) > 0 && path[len(path)-1] == '/' {
-		path = path[:len(path)-1]
+func (r *responder) respond(req *request, code status) []byte {
+	r.body.Reset()
+	method, path, _ := req.fields()
+	contentType := plainText
+	if code == statusOK {
+		code, contentType = r.route(string(method), path)
 	}
-	switch string(path) {
-	case "/ready", "/readyz":
-		return readyEndpoint
-	case "/live", "/livez", "/healthz":
-		return liveEndpoint
-	case "/startup":
-		return startupEndpoint
-	case "/status":
-		return statusEndpoint
-	case "/metrics":
-		return metricsEndpoint
-	case "", "*":
-		// HAProxy's default check, which asks whether to send traffic.
-		if string(req.method.bytes()) == "OPTIONS" {
-			return readyEndpoint
-		}
+	if r.body.Len() == 0 {
+		r.body.add(string(code[len("200 "):]), "\n")
 	}
-	return noEndpoint
+
+	r.out.Reset()
+	r.out.add("HTTP/1.1 ", string(code), "\r\nDate: ")
+	r.out.Write(time.Now().UTC().AppendFormat(r.out.AvailableBuffer(), dateLayout))
+	r.out.add("\r\nContent-Type: ", contentType, "\r\nContent-Length: ").number(int64(r.body.Len()))
+	if code == statusBadMethod || string(method) == "OPTIONS" {
+		r.out.add("\r\nAllow: GET, HEAD, OPTIONS")
+	}
+	r.out.add("\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n")
+	if string(method) != "HEAD" {
+		r.out.Write(r.body.Bytes())
+	}
+	return r.out.Bytes()
 }
 
-func (r *responder) route(req *request) (status, string) {
-	switch string(req.method.bytes()) {
-	case "GET", "HEAD", "OPTIONS":
-	default:
+func (r *responder) route(method string, path []byte) (code status, contentType string) {
+	if method != "GET" && method != "HEAD" && method != "OPTIONS" {
 		return statusBadMethod, plainText
 	}
-	found := findEndpoint(req)
-	report := r.report(found >= statusEndpoint)
-	switch found {
-	case readyEndpoint:
-		return r.verdict(report.Ready, "ready", report.NotReady), plainText
-	case liveEndpoint:
-		return r.verdict(report.Live, "live", report.NotLive), plainText
-	case startupEndpoint:
-		return r.verdict(report.BeenReady, "started", report.NotReady), plainText
-	case statusEndpoint:
-		report.writeStatus(&r.body)
+	report := r.report(false)
+	switch string(path) {
+	case "", "*":
+		if method == "OPTIONS" { // HAProxy's default check, which asks whether to send traffic
+			return r.verdict(report.Ready, "ready", report.NotReady)
+		}
+	case "ready", "readyz":
+		return r.verdict(report.Ready, "ready", report.NotReady)
+	case "live", "livez", "healthz":
+		return r.verdict(report.Live, "live", report.NotLive)
+	case "startup":
+		return r.verdict(report.BeenReady, "started", report.NotReady)
+	case "status":
+		r.document.fill(r.report(true))
+		_ = r.json.Encode(&r.document)
 		return statusOK, jsonText
-	case metricsEndpoint:
-		report.writeMetrics(&r.body)
+	case "metrics":
+		r.body.metrics(r.report(true))
 		return statusOK, promText
-	case noEndpoint:
 	}
 	return statusNotFound, plainText
 }
 
-func (r *responder) verdict(ok bool, yes, why string) status {
+func (r *responder) verdict(ok bool, yes, why string) (status, string) {
 	if ok {
 		r.body.add(yes, "\n")
-		return statusOK
+		return statusOK, plainText
 	}
 	r.body.add(why, "\n")
-	return statusUnavailable
+	return statusUnavailable, plainText
 }
 
-func (s status) reason() string {
-	switch s {
-	case statusOK:
-		return "OK"
-	case statusNotFound:
-		return "Not Found"
-	case statusBadMethod:
-		return "Method Not Allowed"
-	case statusHeadTooLarge:
-		return "Request Header Fields Too Large"
-	case statusUnavailable:
-		return "Service Unavailable"
-	case statusBadVersion:
-		return "HTTP Version Not Supported"
-	case statusBadRequest, incomplete:
-	}
-	return "Bad Request"
-}
-
-// text is a buffer that is appended to without allocating, once it has grown.
-type text []byte
+// text stands in for fmt.Fprint, whose arguments are allocated.
+type text struct{ bytes.Buffer }
 
 func (t *text) add(parts ...string) *text {
 	for _, part := range parts {
-		*t = append(*t, part...)
+		t.WriteString(part)
 	}
 	return t
 }
 
-func (t *text) int(n int64) *text {
-	*t = strconv.AppendInt(*t, n, 10)
-	return t
-}
-
-func (t *text) flag(set bool) *text {
-	if set {
-		return t.add("1")
-	}
-	return t.add("0")
-}
+func (t *text) number(n int64) { t.Write(strconv.AppendInt(t.AvailableBuffer(), n, 10)) }

@@ -40,7 +40,7 @@ type Server struct {
 	clients  []*client
 	capacity int
 	expiry   *poll.Timer
-	responder
+	*responder
 	input [1024]byte
 }
 
@@ -49,7 +49,7 @@ func Listen(loop *poll.Loop, address Address, report Reporter) (*Server, error) 
 	fd, err := listen(address)
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	s := &Server{loop: loop, responder: responder{report: report}}
+	s := &Server{loop: loop, responder: newResponder(report)}
 	s.capacity = min(max(int(min(limit.Cur, 1<<20))-fd-spareDescriptors, 2), maxClients)
 	s.expiry = loop.NewTimer(s.expire)
 	if err == nil {
@@ -157,7 +157,7 @@ func (s *Server) read(c *client) {
 
 func (s *Server) close(c *client) {
 	if c.fd != 0 {
-		s.loop.Close(c.fd)
+		s.loop.Disconnect(c.fd)
 		c.fd = 0
 	}
 }

@@ -13,25 +13,6 @@ import (
 	"github.com/drainit/drainit/internal/sockets"
 )
 
-// Kind is a kind of check. It is all that the endpoints show of one.
-type Kind string
-
-// The kinds that a TARGET can have.
-const (
-	TCP  Kind = "tcp"
-	HTTP Kind = "http"
-	Unix Kind = "unix"
-	File Kind = "file"
-	Exec Kind = "exec"
-)
-
-// The kinds that come from other settings.
-const (
-	Listener  Kind = "port"
-	Notify    Kind = "notify"
-	Heartbeat Kind = "heartbeat"
-)
-
 // Target is something to check.
 type Target struct {
 	Kind Kind
@@ -62,66 +43,71 @@ func (spec TargetSpec) Name() string {
 }
 
 // Validate refuses a target that is malformed whatever its variables hold.
-func (spec TargetSpec) Validate() error {
-	text := strings.TrimSpace(string(spec))
-	if before, _, variable := strings.Cut(text, "${"); variable && !isExec(text) {
-		if !strings.Contains(before, ":") {
-			return nil
-		}
-		_, _, err := splitScheme(text)
-		return err
+func (spec TargetSpec) Validate() (err error) {
+	switch before, _, variable := strings.Cut(string(spec), "${"); {
+	case !variable || isExec(before):
+		_, err = spec.Resolve(nil)
+	case strings.Contains(before, ":"):
+		_, _, err = splitKind(before)
 	}
-	_, err := spec.Resolve(nil)
 	return err
 }
 
-func isExec(text string) bool { return strings.HasPrefix(strings.ToLower(text), "exec:") }
+func isExec(text string) bool {
+	kind, _, _ := splitKind(text)
+	return kind == Exec
+}
 
 // Resolve expands the variables and parses the result.
 func (spec TargetSpec) Resolve(env environ.Env) (t Target, err error) {
-	text := strings.TrimSpace(string(spec))
+	text := string(spec)
 	if !isExec(text) {
 		if text, err = env.Expand(text); err != nil {
 			return t, err
 		}
 	}
-	kind, rest, err := splitScheme(strings.TrimSpace(text))
-	t = Target{Kind: kind, Name: spec.Name()}
-	switch {
-	case err != nil:
-	case kind == Exec:
-		t.Args, err = program.Split(rest)
-	case kind == TCP, kind == HTTP:
-		err = t.parseURL(rest)
-	default:
-		t.Path = rest
-		if strings.HasPrefix(rest, "///") { // file:///path
-			t.Path = rest[2:]
-		}
-		if t.Path == "" || strings.Contains(t.Path, "\x00") {
-			err = hint.New("it has no path", targetForms)
-		} else if kind == Unix && len(t.Path) >= len(unix.RawSockaddrUnix{}.Path) {
-			err = hint.New("its path is over the limit of 107 bytes for a Unix socket", "use a shorter path")
-		}
+	if t.Kind, text, err = splitKind(text); err == nil {
+		t.Name, err = spec.Name(), kinds[t.Kind].parse(&t, text)
 	}
 	return t, err
 }
 
-func splitScheme(text string) (Kind, string, error) {
-	scheme, rest, _ := strings.Cut(text, ":")
+func splitKind(text string) (Kind, string, error) {
+	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), ":")
 	switch kind := Kind(strings.ToLower(scheme)); {
 	case kind == "https":
 		return "", "", hint.New("drainit has no TLS", "check the port with tcp://HOST:PORT, or run a client with exec:COMMAND")
-	case kind == Unix, kind == File, kind == Exec:
+	case kinds[kind].parse != nil:
 		return kind, rest, nil
-	case (kind == TCP || kind == HTTP) && strings.HasPrefix(rest, "//"):
-		return kind, rest[2:], nil
 	}
 	return "", "", hint.New("it is not a kind of target that drainit knows", targetForms)
 }
 
-// parseURL reads what follows "tcp://" or "http://".
-func (t *Target) parseURL(text string) (err error) {
+func parseCommand(t *Target, text string) (err error) {
+	t.Args, err = program.Split(text)
+	return err
+}
+
+func parsePath(t *Target, text string) error {
+	if t.Path = text; strings.HasPrefix(text, "///") { // file:///path
+		t.Path = text[2:]
+	}
+	if t.Path == "" || strings.Contains(t.Path, "\x00") {
+		return hint.New("it has no path", targetForms)
+	}
+	return nil
+}
+
+func parseSocketPath(t *Target, text string) error {
+	err := parsePath(t, text)
+	if len(t.Path) >= len(unix.RawSockaddrUnix{}.Path) {
+		return hint.New("its path is over the limit of 107 bytes for a Unix socket", "use a shorter path")
+	}
+	return err
+}
+
+func parseURL(t *Target, text string) (err error) {
+	text, slashes := strings.CutPrefix(text, "//")
 	text, _, _ = strings.Cut(text, "#")
 	authority := text
 	if at := strings.IndexAny(text, "/?"); at >= 0 {
@@ -138,7 +124,7 @@ func (t *Target) parseURL(text string) (err error) {
 		return hint.New("it has a space, or a character that a URL cannot hold", "remove it, or percent-encode it")
 	case strings.Contains(authority, "@"):
 		return hint.New("it has a user name", "drainit sends no credentials: use tcp://HOST:PORT, or run a client with exec:COMMAND")
-	case splitErr != nil, notIP != nil && strings.ContainsAny(host, `:[]%\"<>`):
+	case !slashes, splitErr != nil, notIP != nil && strings.ContainsAny(host, `:[]%\"<>`):
 		return hint.New("it does not have the form HOST:PORT", targetForms)
 	case t.Kind == TCP && t.Path != "/":
 		return hint.New("a tcp:// target has no path", "remove the path, or use http://")

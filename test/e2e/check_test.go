@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -8,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/test/rig"
 )
@@ -221,4 +224,33 @@ func TestNotifyReportsToTheManager(t *testing.T) {
 	rig.Equal(t, "first message", next(), "READY=1\n")
 	r.Stops(143)
 	rig.Equal(t, "second message", next(), "STOPPING=1\n")
+}
+
+// hungMount returns a directory in which every look-up hangs: a FUSE mount that nobody serves.
+func hungMount(t *testing.T) string {
+	t.Helper()
+	rig.NeedRoot(t)
+	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		rig.Skip(t, "/dev/fuse")
+	}
+	dir := rig.Dir(t)
+	rig.Must(t, unix.Mount("hung", dir, "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", device)))
+	t.Cleanup(func() {
+		_ = unix.Close(device)
+		_ = unix.Unmount(dir, unix.MNT_DETACH)
+	})
+	return dir
+}
+
+func TestCheckOnAHungMountBlocksNothing(t *testing.T) {
+	t.Parallel()
+	path := hungMount(t) + "/thing"
+	for _, check := range []flags{{"--live-check", "unix:" + path}, {"--live-check", "file:" + path}, {"--heartbeat", path, "--heartbeat-age", "50ms"}} {
+		port := rig.Port()
+		r := listener(t, append(flags{"--health-addr", port, "--check-interval", "10ms", "--check-timeout", "10ms"}, check...), "TERM")
+		rig.InOrder(t, r.Event("liveness_changed").Reason, "the previous try has not ended")
+		endpoints(t, port, 200, 503, 200)
+		r.Stops(0)
+	}
 }

@@ -1,0 +1,36 @@
+package health
+
+// Kind is a kind of check. It is all that the endpoints show of one.
+type Kind string
+
+// The kinds. A TARGET begins with one of the first five.
+const (
+	TCP       Kind = "tcp"
+	HTTP      Kind = "http"
+	Unix      Kind = "unix"
+	File      Kind = "file"
+	Exec      Kind = "exec"
+	Listener  Kind = "port"
+	Heartbeat Kind = "heartbeat"
+	Notify    Kind = "notify"
+)
+
+// kinds says how each kind is written and tried. Notify has no row, because
+// nothing is tried: the service's messages decide it.
+var kinds = map[Kind]struct {
+	// parse reads what follows "KIND:". It is nil if another setting makes the target.
+	parse   func(t *Target, text string) error
+	attempt func(host Host, t Target, finish func(error)) attempt
+}{
+	TCP:       {parseURL, dial},
+	HTTP:      {parseURL, dial},
+	Unix:      {parseSocketPath, connectUnix},
+	File:      {parsePath, findFile},
+	Exec:      {parseCommand, runCommand},
+	Listener:  {nil, dial},
+	Heartbeat: {nil, watchFile},
+}
+
+func runCommand(host Host, t Target, finish func(error)) attempt {
+	return &execAttempt{host: host, args: t.Args, finish: finish}
+}
