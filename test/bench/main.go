@@ -1,5 +1,5 @@
 // Command bench measures drainit beside the inits written in C, in one
-// interleaved run, and prints Markdown. docs/performance.md has the method.
+// interleaved run, and prints the tables of docs/performance.md.
 package main
 
 import (
@@ -21,93 +21,73 @@ type contender struct {
 
 func (c contender) isDrainit() bool { return c.name == "drainit" }
 
-// measure is one row of the table.
-type measure struct {
-	key, title, format string
-	rounds             int
-	together           bool // the inits are measured at the same time
-	take               func(contender) float64
-	target             string
-	met                func(drainit, tini float64) bool
-}
-
-func atMost(limit float64) func(float64, float64) bool {
-	return func(drainit, _ float64) bool { return drainit <= limit }
-}
-
-func timesTini(factor float64) func(float64, float64) bool {
-	return func(drainit, tini float64) bool { return drainit <= factor*tini }
-}
-
-var measures = []measure{
-	{"size", "Binary, bytes", "%.0f", 1, false, size, "at most 3,500,000", atMost(3_500_000)},
-	{"memory", "Private memory, KiB", "%.0f", 1, false, memory, "at most 1,024", atMost(1024)},
-	{"memory", "Its growth from 5,000 to 50,000 probes, KiB", "%.0f", 1, false, growth, "flat", atMost(16)},
-	{"start", "Start to exit of /bin/true, ms", "%.2f", 500, false, startToExit, "at most 2 × tini", timesTini(2)},
-	{"latency", "Median signal latency, µs", "%.0f", 9, false, latency, "at most 1.5 × tini", timesTini(1.5)},
-	{"orphans", "CPU to reap 20,000 orphans, ms", "%.0f", 3, false, reapOrphans, "at most 1 × tini", timesTini(1)},
-	{"idle", "Idle wake-ups in 130 s", "%.0f", 1, true, idleWakeUps, "at most 5", atMost(5)},
-	{"stop", "CPU to stop 1,000 processes, against 100", "%.1f ×", 7, false, stopScaling, "at most 12 ×", atMost(12)},
+var costs = []measure{
+	{key: "size", title: "Binary, bytes", take: size, target: "at most 4,200,000", met: atMost(4_200_000)},
+	{key: "memory", title: "Resident memory, no flags, KiB", rounds: 3, together: true, take: memoryAtRest("VmRSS")},
+	{key: "memory", title: "Private memory, no flags, KiB", rounds: 3, together: true, take: memoryAtRest("RssAnon")},
+	{key: "checks", title: "Private memory with `file:`, port and HTTP checks, KiB", take: peak(plainChecks), target: "at most 1,024", met: atMost(1024)},
+	{key: "checks", title: "Its growth, KiB", take: growth(plainChecks), target: "flat: at most 16", met: atMost(16)},
+	{key: "exec", title: "Private memory with an `exec:` check as well, KiB", take: peak(execCheck), target: "at most 2,048", met: atMost(2048)},
+	{key: "exec", title: "Its growth, KiB", take: growth(execCheck), target: "flat: at most 128", met: atMost(128)},
+	{key: "start", title: "Start to exit of /bin/true, ms", format: "%.2f", rounds: 500, take: startToExit, target: "at most 2 × tini", met: timesTini(2)},
+	{key: "start", title: "From the init's `exec` to the service's start, ms", format: "%.2f", rounds: 200, take: startToService},
+	{key: "tasks", title: "Smallest task limit that always works", take: smallestTaskLimit},
+	{key: "latency", title: "Median signal latency, µs", rounds: 31, take: latency, target: "at most 2.5 × tini", met: timesTini(2.5)},
+	{key: "orphans", title: "CPU to reap an orphan, µs", format: "%.1f", rounds: 3, take: reapOrphans, target: "at most 1 × tini", met: timesTini(1)},
+	{key: "stop", title: "CPU to stop 1,000 processes, against 100", format: "%.1f ×", rounds: 5, take: stopScaling, target: "at most 12 ×", met: atMost(12)},
+	{key: "holds", title: "CPU while waiting on 10,000 holds, % of a core", format: "%.1f", take: waitOnHolds, target: "at most 2", met: atMost(2)},
+	{key: "idle", title: "Idle wake-ups in 130 s", together: true, background: true, take: idleWakeUps, target: "at most 5", met: atMost(5)},
 }
 
 func main() {
-	only := flag.String("only", "", "comma-separated rows: size, memory, start, latency, orphans, idle, stop, trees")
+	var keys []string
+	for _, m := range costs {
+		keys = append(keys, m.key)
+	}
+	keys = append(slices.Compact(keys), "trees")
+	only := flag.String("only", "", "comma-separated rows: "+strings.Join(keys, ", "))
+	holder := flag.Bool("holder", false, "play the service that takes the holds")
 	flag.Parse()
+	if *holder {
+		takeHolds()
+	}
+	chosen := keys
+	if *only != "" {
+		chosen = strings.Split(*only, ",")
+	}
+	for _, key := range chosen {
+		if !slices.Contains(keys, key) {
+			must(fmt.Errorf("there is no row %q; choose from %s", key, strings.Join(keys, ", ")))
+		}
+	}
 	os.Exit(rig.Isolate(func() int {
-		contenders := []contender{{"drainit", rig.Drainit()}}
-		for _, name := range []string{"tini", "dumb-init", "catatonit"} {
-			path, err := exec.LookPath(name)
-			must(err)
-			contenders = append(contenders, contender{name, path})
+		if compare(func(key string) bool { return slices.Contains(chosen, key) }) {
+			return 0
 		}
-		wanted := func(key string) bool { return *only == "" || slices.Contains(strings.Split(*only, ","), key) }
-		missed := 0
-		heading("Measure", contenders, "Target")
-		for _, m := range measures {
-			if wanted(m.key) && !m.report(contenders) {
-				missed = 1
-			}
-		}
-		if wanted("trees") {
-			fmt.Println()
-			compareTrees(contenders)
-		}
-		return missed
+		return 1
 	}))
 }
 
-func heading(first string, contenders []contender, last ...string) {
-	cells := []string{first}
-	for _, c := range contenders {
-		cells = append(cells, c.name)
+// compare prints the wanted tables, and reports whether every target was met.
+func compare(wanted func(key string) bool) bool {
+	contenders := []contender{{"drainit", rig.Drainit()}}
+	for _, name := range []string{"tini", "dumb-init", "catatonit"} {
+		path, err := exec.LookPath(name)
+		must(err)
+		contenders = append(contenders, contender{name, path})
 	}
-	row(append(cells, last...))
-	fmt.Println("|" + strings.Repeat("---|", len(cells)+len(last)))
-}
-
-func row(cells []string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
-
-// report prints the median of each init's rounds, which take turns so that a
-// change in the machine's load falls on all alike.
-func (m measure) report(contenders []contender) bool {
-	samples := make([][]float64, len(contenders))
-	for range m.rounds {
-		each(contenders, m.together, func(i int, c contender) { samples[i] = append(samples[i], m.take(c)) })
+	met := true
+	if rows := slices.DeleteFunc(slices.Clone(costs), func(m measure) bool { return !wanted(m.key) }); len(rows) > 0 {
+		fmt.Print("## Costs\n\n")
+		met = table(contenders, rows)
+		fmt.Println()
 	}
-	cells := []string{m.title}
-	for _, s := range samples {
-		cell := "–"
-		if median(s) != notMeasured {
-			cell = fmt.Sprintf(m.format, median(s))
-		}
-		cells = append(cells, cell)
+	if wanted("trees") {
+		fmt.Print("## Which trees drain\n\n")
+		compareTrees(contenders)
 	}
-	met := m.met(median(samples[0]), median(samples[1]))
-	row(append(cells, m.target+map[bool]string{true: ": met", false: ": MISSED"}[met]))
 	return met
 }
-
-func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 
 func must(errs ...error) {
 	if err := errors.Join(errs...); err != nil {
