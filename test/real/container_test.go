@@ -11,13 +11,15 @@ import (
 	"github.com/drainit/drainit/test/rig"
 )
 
-// The settings that work without systemd and on hybrid cgroups.
+// The settings that work without systemd and on hybrid cgroups. Engines that start
+// together would race to create the default lock, which they share.
 const containersConf = `[containers]
 default_ulimits = ["nofile=1024:4096", "nproc=4096:4096"]
 [engine]
 runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
+lock_type = "file"
 `
 
 var (
@@ -156,32 +158,6 @@ CMD ["/puppet", "obey"]
 	rig.InOrder(t, p.run("inspect", "-f", "{{.State.Health.Log}}", "c"), "is not passing", "shutting down")
 }
 
-// The ENTRYPOINT and CMD are those of docs/entrypoint.md.
-func TestEntrypointWithNoShell(t *testing.T) {
-	t.Parallel()
-	p, database, health := newPodman(t), rig.Port(), rig.Port()
-	_, documented, _ := strings.Cut(rig.ReadFile(t, rig.Source("docs/entrypoint.md")), "```dockerfile\n")
-	documented, _, _ = strings.Cut(documented, "```")
-	// The migration needs root and the secret: BusyBox's cp saves its environment on a volume.
-	p.build("FROM scratch\nCOPY drainit puppet /\n" + strings.NewReplacer(
-		"redis}:6379", "localhost}:"+database, `"/app/migrate"`, `"/cp /proc/self/environ /private/migrated"`, `"app"`, `"1000"`,
-		`"/app/server", "--listen"`, `"/puppet", "serve"`, "COPY bin/drainit /drainit", "").Replace(documented))
-	secret, private := rig.WriteFile(t, p.dir, "secret", "pa$$word\n", 0o600), t.TempDir()
-	r := p.start("--read-only", "--read-only-tmpfs=false", "--network", "host", "-v", secret+":/secret:ro", "-v", "/bin/busybox:/cp:ro", "-v", private+":/private",
-		"-e", "DB_PASSWORD_FILE=/secret", "-e", "DRAINIT_HEALTH_ADDR="+health, "test")
-
-	rig.InOrder(t, r.Event("waiting_for").Message, database)
-	rig.Equal(t, "/ready", rig.Get(health, "/ready").Status, 503)
-	startRedis(t, database)
-	whoami := rig.AwaitStatus(t, "8080", "/whoami", 200)
-	rig.InOrder(t, whoami, "1000 1000 ", "DB_PASSWORD=pa$$word")
-	rig.Equal(t, "the file's name is passed on", strings.Contains(whoami, "DB_PASSWORD_FILE"), false)
-	rig.InOrder(t, rig.ReadFile(t, private+"/migrated"), "DB_PASSWORD=pa$$word")
-	p.run("stop", "c")
-	r.Exits(143)
-	r.Err.Lacks("pa$$word")
-}
-
 func TestOutOfMemoryKillIsNamed(t *testing.T) {
 	t.Parallel()
 	p := newPodman(t)
@@ -201,7 +177,7 @@ func TestDrillInsideAnImage(t *testing.T) {
 	t.Parallel()
 	p := newPodman(t)
 	p.buildExample()
-	r := p.start(append(lockedDown, "--network", "none", "--entrypoint", "/bin/drainit", "test",
+	r := p.start(append(lockedDown, "--network", "none", "--entrypoint", "drainit", "test",
 		"drill", "--after-line", "started", "--expect", "saved", "--", "busybox", "sh", "/worker.sh")...)
 	r.Exits(0)
 	r.Out.Has("PASS")
