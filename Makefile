@@ -36,7 +36,7 @@ export TEST_SEED := $(SEED)
 endif
 
 TEST := $(GO) test -count=1 -timeout 30m
-UNITS = $(shell $(GO) list ./... | grep -v -e /test/ -e /examples/)
+UNITS := $$($(GO) list ./... | grep -v -e /test/ -e /examples/)
 
 .PHONY: build install demo example test test-real test-cluster test-race test-builds cover soak fuzz lint vuln docs bench dist clean
 
@@ -80,10 +80,10 @@ test-builds:
 # gathered in /var/tmp, because some tests change user and some make /tmp read-only.
 cover:
 	set -e; dir=$$(mktemp -d -p /var/tmp); trap 'rm -rf "$$dir"' EXIT; chmod 1777 "$$dir"; \
-	$(TEST) -cover -coverpkg=./... $(UNITS) -args -test.gocoverdir="$$dir"; \
-	COVER_DIR="$$dir" TEST_BUILD=cover $(TEST) ./test/e2e; \
-	$(GO) tool covdata textfmt -i "$$dir" -pkg $$(echo $(UNITS) | tr ' ' ,) -o cover.out; \
-	$(GO) tool covdata percent -i "$$dir" -pkg $$(echo $(UNITS) | tr ' ' ,)
+	$(TEST) -coverpkg "$$(echo $(UNITS) | tr ' ' ,)" $(UNITS) -args -test.gocoverdir="$$dir" > "$$dir/log" || { cat "$$dir/log"; exit 1; }; \
+	COVER_DIR="$$dir" $(TEST) ./test/e2e; \
+	$(GO) tool covdata textfmt -i "$$dir" -o cover.out; \
+	$(GO) tool covdata percent -i "$$dir"
 	$(GO) tool cover -html cover.out -o cover.html
 	$(GO) tool cover -func cover.out | tail -n 1
 
