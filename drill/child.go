@@ -4,24 +4,21 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/procfs"
-	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/reaper"
 )
 
 // children is the drill's only way to start, signal and collect processes.
-type children struct{ reaper *reaper.Reaper }
+type children struct {
+	*reaper.Reaper
+	view *forward.View
+}
 
-func newChildren() children { return children{reaper.New()} }
-
-// collect reaps whatever has ended. It is called after every signal.
-func (c children) collect() {
-	for more := true; more; {
-		_, more = c.reaper.Collect()
-	}
+func newChildren(loop *poll.Loop) children {
+	r := reaper.New(loop, func(reaper.Exit) {}, func(int, syscall.Signal) {})
+	return children{r, forward.NewView(r)}
 }
 
 // child is the drainit under test, or the command of --verify.
@@ -38,16 +35,16 @@ func (c *child) signal(sig syscall.Signal) { _ = forward.Send(c.pid, sig) }
 
 // start returns once the command has been executed, or with why it could not be.
 // The command has no input, and inherits each descriptor that is not close-on-exec.
-func (d *drill) start(args, env []string, output int) (*child, error) {
-	null, err := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		defer unix.Close(null)
-	}
-	c := &child{}
-	command := reaper.Command{Args: args, Env: env, Stdio: [3]int{max(null, 0), output, output}}
-	c.pid, err = program.Start(d.children.reaper, command, func(status reaper.Status) {
-		*c = child{code: status.Code(), ending: forward.DescribeExit(status), endedAt: d.loop.Now()}
-	})
+func (d *drill) start(args, env []string, output int) (c *child, err error) {
+	c, started := &child{}, false
+	d.children.Child(reaper.Command{Args: args, Env: env}, reaper.Events{
+		Started: func(pid int) { c.pid, started = pid, true },
+		Failed:  func(failure error) { err = failure },
+		Exited: func(e reaper.Exit) {
+			*c = child{code: e.Code(), ending: forward.DescribeExit(e.Status), endedAt: d.loop.Now()}
+		},
+	}).Start(reaper.Stdio{reaper.Null, output, output})
+	d.turn(poll.Never, func() bool { return started || err != nil })
 	return c, err
 }
 
@@ -55,15 +52,15 @@ func (d *drill) start(args, env []string, output int) (*child, error) {
 // Where orphans cannot be found, the process group of the service stands in for them.
 func (d *drill) killAll(c *child, service int) {
 	if !c.exited() {
-		forward.KillTree(c.pid)
-		if procfs.Look() == procfs.Blind || !d.children.reaper.Adopts() {
+		d.children.view.KillTree(c.pid)
+		if !procfs.Usable() || !d.children.Adopts() {
 			_ = forward.Send(-service, syscall.SIGKILL)
 		}
 	}
 	for range 200 {
-		if d.turn(10*time.Millisecond, func() bool { return !d.children.reaper.HasChildren() }) {
+		if d.turn(10*time.Millisecond, func() bool { return !d.children.HasChildren() }) {
 			break
 		}
-		forward.KillDescendants(unix.Getpid())
+		d.children.view.KillDescendants()
 	}
 }

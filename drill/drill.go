@@ -48,19 +48,19 @@ type drill struct {
 // Run performs the drill and prints its result. An error means that the command
 // could not be drilled at all.
 func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
-	d := &drill{Options: options, children: newChildren()}
+	d := &drill{Options: options}
 	if d.self, err = os.Executable(); err != nil {
 		d.self = os.Args[0]
 	}
 	if d.loop, err = poll.New(); err != nil {
 		return false, err
 	}
-	d.timer = d.loop.NewTimer(func() {})
+	d.timer, d.children = d.loop.NewTimer(func() {}), newChildren(d.loop)
 	err = d.loop.Watch(signals.Descriptor(), poll.Readable, func() {
 		signals.Drain(func(sig syscall.Signal) {
 			d.stopped = d.stopped || forward.Interrupts.Has(sig) && !boot.Inherited.Ignored.Has(sig)
 		})
-		d.children.collect()
+		d.children.Collect()
 	})
 
 	result := report{Seed: d.Seed, Window: d.Window.Milliseconds(), Passed: true, Findings: []finding{}}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/logging"
 )
 
@@ -60,9 +60,9 @@ func (r *run) judge() {
 	kill := cmp.Or(r.kill, &logLine{})
 	left := logging.Printable(kill.Message)
 	switch {
-	case slices.Contains(kill.Processes, straggler{forward.TrapWaiting}):
+	case slices.Contains(kill.Processes, straggler{plan.TrapWaiting}):
 		r.fail(shellInTheWay, "a shell is in the way: "+left, "start the worker with exec, have the trap forward the signal, or add --group")
-	case slices.Contains(kill.Processes, straggler{forward.Ignoring}):
+	case slices.Contains(kill.Processes, straggler{plan.Ignoring}):
 		r.fail(signalIgnored, "the signal is ignored: "+left, "handle it, or name another way with --stop-signal, --stop-command or --stop-stdin")
 	case r.kill != nil || used > r.Window:
 		r.fail(tooSlow, strings.TrimSuffix("too slow for the window of "+r.Window.String()+": "+left, ": "),

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
 )
@@ -30,7 +30,7 @@ type logLine struct {
 	Processes                      []straggler
 }
 
-type straggler struct{ Cause forward.Cause }
+type straggler struct{ Cause plan.Cause }
 
 // observed is what a run has seen in the output and in drainit's log.
 type observed struct {

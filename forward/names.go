@@ -1,5 +1,4 @@
-// Package forward receives, names, rewrites and sends signals, and chooses who
-// gets the stop signal next.
+// Package forward receives, names and sends signals. It is the only package that sends any.
 package forward
 
 import (
@@ -10,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/sigset"
-	"github.com/drainit/drainit/reaper"
 )
 
 // The real-time range as glibc and the shells number it. The C libraries keep
@@ -56,7 +55,7 @@ func Parse(text string) (syscall.Signal, error) {
 }
 
 // DescribeExit returns how a process ended, in words.
-func DescribeExit(status reaper.Status) string {
+func DescribeExit(status exit.Status) string {
 	if status.Signal != 0 {
 		return "was ended by SIG" + Name(status.Signal)
 	}

@@ -2,6 +2,7 @@ package forward
 
 import (
 	"fmt"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,23 +18,8 @@ var Forwardable = ^sigset.Of(syscall.SIGKILL, syscall.SIGSTOP, syscall.SIGCHLD, 
 // Interrupts are the signals that end a subcommand.
 var Interrupts = sigset.Of(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 
-// Rewrites maps a signal to the one that is forwarded in its place. Zero drops it.
-type Rewrites map[syscall.Signal]syscall.Signal
-
-// Apply returns the signal to forward for sig, and whether a rule chose it.
-func (r Rewrites) Apply(sig syscall.Signal) (to syscall.Signal, rewritten bool) {
-	if to, rewritten = r[sig]; rewritten {
-		return to, true
-	}
-	return sig, false
-}
-
 // Receiver delivers the signals sent to this process, in order of arrival.
-type Receiver struct {
-	fd      int
-	onChild boot.Action // the handler, kept while SIGCHLD is muted
-	muted   bool
-}
+type Receiver struct{ fd int }
 
 // Receive starts catching SIGCHLD and every forwardable signal.
 func Receive() (*Receiver, error) {
@@ -75,26 +61,30 @@ func (r *Receiver) Drain(handle func(syscall.Signal)) {
 	}
 }
 
-// Muted reports whether SIGCHLD is off.
-func (r *Receiver) Muted() bool { return r.muted }
-
-// MuteChildren turns SIGCHLD off or back on. It uses the default action, which
-// discards the signal. SIG_IGN would discard the exit statuses too.
-func (r *Receiver) MuteChildren(mute bool) {
-	switch {
-	case mute && !r.muted:
-		r.onChild = boot.SetAction(syscall.SIGCHLD, &boot.Default)
-	case !mute && r.muted:
-		boot.SetAction(syscall.SIGCHLD, &r.onChild)
-	}
-	r.muted = mute
-}
-
-// Suspend stops this process with a job-control signal and returns when it is
+// suspend stops this process with a job-control signal and returns when it is
 // continued. It returns at once where nothing could continue it: the kernel
 // discards the signal for PID 1 and for a group with no shell above it.
-func Suspend(sig syscall.Signal) {
+func suspend(sig syscall.Signal) {
 	previous := boot.SetAction(sig, &boot.Default)
 	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), sig)
 	boot.SetAction(sig, &previous)
+}
+
+// firstParent is the parent that this process had when it last looked.
+var firstParent = os.Getppid()
+
+// WatchParent has sig sent to this process when its parent dies, or now if it
+// has. A change of user undoes it.
+func WatchParent(sig syscall.Signal) {
+	if sig == 0 {
+		return
+	}
+	_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(sig), 0, 0, 0)
+	if parent := os.Getppid(); parent != firstParent {
+		if firstParent = parent; Forwardable.Has(sig) {
+			boot.Deliver(sig) // the handler leaves this process's own signals to the runtime
+		} else {
+			_ = unix.Kill(self, sig)
+		}
+	}
 }

@@ -1,11 +1,13 @@
 package forward
 
 import (
+	"errors"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 )
 
@@ -23,30 +25,15 @@ func Send(pid int, sig syscall.Signal) error {
 	return unix.Kill(pid, sig)
 }
 
-// SendTo signals a process from a snapshot. Another parent may have reaped one
+// sendTo signals a process from a snapshot. Another parent may have reaped one
 // that is not drainit's own child, so its identity is checked first.
-func SendTo(p procfs.Process, sig syscall.Signal) error {
-	if p.PID > 0 && p.Parent != self && !p.Alive() {
+func sendTo(p process.Process, sig syscall.Signal) error {
+	if p.PID > 0 && p.Parent != self && !procfs.Alive(p.ID) {
 		return unix.ESRCH
 	}
 	return Send(p.PID, sig)
 }
 
-// KillTree kills a child that has not been reaped and all that it started.
-func KillTree(pid int) {
-	// Stopped, it starts nothing more, and it keeps its orphans in sight.
-	_ = Send(-pid, syscall.SIGSTOP)
-	KillDescendants(pid)
-	_ = Send(-pid, syscall.SIGKILL)
-	_ = Send(pid, syscall.SIGKILL) // it may have left its group
-}
+func exists(pid int) bool { return !errors.Is(Send(pid, 0), unix.ESRCH) }
 
-// KillDescendants kills those that /proc shows below pid.
-func KillDescendants(pid int) {
-	if procfs.Look() != procfs.Blind {
-		tree, _ := procfs.Tree(func(p procfs.Process) bool { return p.Parent == pid })
-		for _, p := range tree {
-			_ = SendTo(p, syscall.SIGKILL)
-		}
-	}
-}
+func denied(pid int) bool { return errors.Is(Send(pid, 0), unix.EPERM) }

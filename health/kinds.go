@@ -30,7 +30,3 @@ var kinds = map[Kind]struct {
 	Listener:  {nil, dial},
 	Heartbeat: {nil, watchFile},
 }
-
-func runCommand(host Host, t Target, finish func(error)) attempt {
-	return &execAttempt{host: host, args: t.Args, finish: finish}
-}

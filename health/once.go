@@ -8,7 +8,6 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/poll"
-	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/reaper"
 )
 
@@ -18,10 +17,8 @@ func TryOnce(target Target, timeout time.Duration, env environ.Env, signals *for
 	if err != nil {
 		return err
 	}
-	children := reaper.New()
-	host := Host{Loop: loop, Kill: forward.KillTree, Start: func(args []string, output int, exited func(reaper.Status)) (int, error) {
-		return program.Start(children, reaper.Command{Args: args, Env: env, Stdio: [3]int{0, output, output}, KeepOrphans: true}, exited)
-	}}
+	children := reaper.New(loop, func(reaper.Exit) {}, func(int, syscall.Signal) {})
+	host := Host{Loop: loop, Env: env, Children: children, View: forward.NewView(children)}
 	var result error
 	done := false
 	finish := func(err error) { result, done = err, true }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/reaper"
 )
@@ -13,10 +15,10 @@ type Host struct {
 	Loop *poll.Loop
 	// Dir is the directory that relative paths start from.
 	Dir string
-	// Start starts a command whose output goes to a descriptor, and Kill ends
-	// it with all that it started.
-	Start func(args []string, output int, exited func(reaper.Status)) (pid int, err error)
-	Kill  func(pid int)
+	// The rest is for exec: targets.
+	Env      environ.Env
+	Children *reaper.Reaper
+	View     *forward.View
 }
 
 // errStillRunning keeps tries from piling up behind one that cannot be interrupted.

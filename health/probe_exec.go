@@ -15,75 +15,76 @@ import (
 // maxOutput is how much of a command's output explains its failure.
 const maxOutput = 200
 
-// execAttempt passes if a command exits 0.
+// execAttempt passes if a command exits 0. A pass allocates nothing.
 type execAttempt struct {
 	host   Host
-	args   []string
+	child  *reaper.Child
 	finish func(error)
 
-	pid    int // zero once it has been reaped
-	pipe   int // zero once the try is over
-	output []byte
+	pipe     [2]int // zero once the try is over
+	output   []byte
+	onOutput func()
+}
+
+func runCommand(host Host, target Target, finish func(error)) attempt {
+	a := &execAttempt{host: host, finish: finish}
+	a.onOutput = a.read
+	a.child = host.Children.Child(reaper.Command{Args: target.Args, Env: host.Env, Dir: host.Dir, Role: reaper.Check},
+		reaper.Events{Failed: a.end, Exited: a.exited})
+	return a
 }
 
 func (a *execAttempt) start() {
-	if a.pid != 0 {
+	if a.child.Busy() {
 		a.finish(errStillRunning)
 		return
 	}
-	var pipe [2]int
-	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+	if err := unix.Pipe2(a.pipe[:], unix.O_CLOEXEC); err != nil {
 		a.finish(fmt.Errorf("cannot create a pipe: %w", err))
 		return
 	}
-	a.pipe, a.output = pipe[0], a.output[:0]
-	_ = unix.SetNonblock(a.pipe, true)
-	err := a.host.Loop.Watch(a.pipe, poll.Readable, a.read)
-	if err == nil {
-		a.pid, err = a.host.Start(a.args, pipe[1], a.exited)
+	a.output = a.output[:0]
+	_ = unix.SetNonblock(a.pipe[0], true)
+	if err := a.host.Loop.Watch(a.pipe[0], poll.Readable, a.onOutput); err != nil {
+		a.end(err)
+		return
 	}
-	_ = unix.Close(pipe[1])
-	if err != nil {
-		a.abort()
-		a.finish(err)
-	}
+	a.child.Start(reaper.Stdio{reaper.Null, a.pipe[1], a.pipe[1]})
 }
 
 func (a *execAttempt) read() {
 	var buf [4096]byte
-	n, _ := unix.Read(a.pipe, buf[:])
-	if n == 0 {
-		a.host.Loop.Forget(a.pipe)
-	}
+	n, _ := unix.Read(a.pipe[0], buf[:])
 	a.output = append(a.output, buf[:min(max(n, 0), maxOutput-len(a.output))]...)
 }
 
-func (a *execAttempt) exited(status reaper.Status) {
-	_ = forward.Send(-a.pid, unix.SIGKILL) // what it left behind would pile up
-	a.pid = 0
-	if a.pipe == 0 {
-		return
+func (a *execAttempt) exited(e reaper.Exit) {
+	a.host.View.KillLeftovers(e)
+	switch {
+	case a.pipe[0] == 0: // the try was given up
+	case e.Code() == 0:
+		a.end(nil)
+	default:
+		a.read()
+		reason := forward.DescribeExit(e.Status)
+		if line, _, _ := bytes.Cut(bytes.TrimSpace(a.output), []byte("\n")); len(line) > 0 {
+			reason += ": " + string(line)
+		}
+		a.end(errors.New(reason))
 	}
-	a.read()
+}
+
+func (a *execAttempt) end(err error) {
 	a.abort()
-	if status.Code() == 0 {
-		a.finish(nil)
-		return
-	}
-	reason := forward.DescribeExit(status)
-	if line, _, _ := bytes.Cut(bytes.TrimSpace(a.output), []byte("\n")); len(line) > 0 {
-		reason += ": " + string(line)
-	}
-	a.finish(errors.New(reason))
+	a.finish(err)
 }
 
 func (a *execAttempt) abort() {
-	if a.pipe == 0 {
+	if a.pipe[0] == 0 {
 		return
 	}
-	if a.pid != 0 {
-		a.host.Kill(a.pid)
-	}
-	a.host.Loop.Close(a.pipe)
-	a.pipe = 0
+	a.host.View.Abandon(a.child)
+	a.host.Loop.Close(a.pipe[0])
+	_ = unix.Close(a.pipe[1])
+	a.pipe = [2]int{}
 }

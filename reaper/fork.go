@@ -1,37 +1,90 @@
 package reaper
 
 import (
+	"errors"
+	"os"
 	"runtime"
+	"slices"
+	"strconv"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/internal/boot"
+	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/sigset"
 )
 
 // syscall.ForkExec cannot hand on ignored signals, or tell the child its own
 // PID, so the fork is made here. The child is a copy of one thread and has no
 // working runtime: until the exec, code must not allocate, grow the stack or
-// be instrumented, which is what nosplit and norace ensure.
+// be instrumented, which is what nosplit and norace ensure. The linker limits a
+// chain of such frames, which are large in a debugger's build, so calls stay shallow.
 
-// plan is a Command with everything allocated.
-type plan struct {
-	path, dir   *byte
-	args, env   []*byte
-	stdio       [3]int
-	terminal    int
-	keepOrphans bool
-	parent      uintptr
-	inherited   boot.State
-	pidDigits   []byte // where in env the child writes its PID, or nil
+// image is a Command with everything allocated.
+type image struct {
+	path, dir *byte
+	args, env []*byte
+	stdio     Stdio
+	terminal  int
+	helper    bool
+	mark      unix.Rlimit
+	parent    uintptr
+	inherited boot.State
+	pidDigits [][]byte // where in env the child writes its PID
 }
 
 // failure is what the child reports when it cannot exec.
 type failure struct {
 	errno   syscall.Errno
 	inChdir bool
+}
+
+func newImage(launch program.Launch, c Command) (*image, error) {
+	p := &image{terminal: c.Terminal, helper: c.Role.IsHelper(), mark: c.Role.mark(), parent: uintptr(os.Getpid()), inherited: boot.Inherited}
+	var errs [4]error
+	if c.Dir != "" {
+		p.dir, errs[0] = syscall.BytePtrFromString(c.Dir)
+	}
+	p.path, errs[1] = syscall.BytePtrFromString(launch.Path)
+	p.args, errs[2] = syscall.SlicePtrFromStrings(launch.Args)
+	p.env, errs[3] = syscall.SlicePtrFromStrings(c.Env)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	// Socket activation's descriptors are for the process that this names.
+	const name = "LISTEN_PID="
+	if i := slices.Index(c.Env, name+strconv.Itoa(os.Getpid())); i >= 0 && c.Role == Service {
+		variable := append([]byte(name), make([]byte, 11)...)
+		p.env[i], p.pidDigits = &variable[0], append(p.pidDigits, variable[len(name):])
+	}
+	return p, nil
+}
+
+func (p *image) fork(report int) (int, error) {
+	// No handler may run in the child: it would write to the parent's pipe.
+	// A blocked SIGTTOU also lets the child take the terminal.
+	mask := boot.SetMask(^sigset.Set(0))
+	pid, errno := p.forkAndExec(report)
+	if boot.SetMask(mask); errno != 0 {
+		return 0, errno
+	}
+	return int(pid), nil
+}
+
+//go:nosplit
+//go:norace
+func (p *image) forkAndExec(report int) (uintptr, syscall.Errno) {
+	if pid, errno := clone(); errno != 0 || pid != 0 {
+		return pid, errno
+	}
+	if p.detach() {
+		p.exec().send(report)
+	}
+	for {
+		call(unix.SYS_EXIT_GROUP, 127, 0)
+	}
 }
 
 // call makes a system call whose arguments are all plain numbers.
@@ -45,50 +98,45 @@ func call(number, a, b uintptr) uintptr {
 
 //go:nosplit
 //go:norace
-func (p *plan) fork(report int) (int, syscall.Errno) {
-	// No handler may run in the child: it would write to the parent's pipe.
-	// A blocked SIGTTOU also lets the child take the terminal.
-	mask := boot.SetMask(^sigset.Set(0))
+func clone() (uintptr, syscall.Errno) {
 	flags, stack := uintptr(syscall.SIGCHLD), uintptr(0)
 	if runtime.GOARCH == "s390x" {
 		flags, stack = stack, flags
 	}
 	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, flags, stack, 0, 0, 0, 0)
-	if errno != 0 || pid != 0 {
-		boot.SetMask(mask)
-		return int(pid), errno
-	}
+	return pid, errno
+}
 
+// detach gives the child what is its own, and reports whether its parent still lives.
+//
+//go:nosplit
+//go:norace
+func (p *image) detach() bool {
 	self := int32(call(unix.SYS_GETPID, 0, 0))
 	call(unix.SYS_SETPGID, 0, 0)
 	if p.terminal != 0 {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_IOCTL, uintptr(p.terminal), unix.TIOCSPGRP,
-			uintptr(unsafe.Pointer(&self)), 0, 0, 0)
+		_, _, _ = syscall.RawSyscall6(unix.SYS_IOCTL, uintptr(p.terminal), unix.TIOCSPGRP, uintptr(unsafe.Pointer(&self)), 0, 0, 0)
 	}
-	if p.keepOrphans {
+	if p.helper { // its orphans stay below it while it lives, and can be killed with it
 		call(unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1)
 	}
+	_, _, _ = syscall.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, uintptr(unsafe.Pointer(&p.mark)), 0, 0, 0)
+	for _, digits := range p.pidDigits {
+		writeNumber(digits, self)
+	}
 	call(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL))
-	if call(unix.SYS_GETPPID, 0, 0) == p.parent { // or the parent died too early for that signal
-		p.writePID(self)
-		failed := p.exec()
-		_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, uintptr(report),
-			uintptr(unsafe.Pointer(&failed)), unsafe.Sizeof(failed), 0, 0, 0)
-	}
-	for {
-		call(unix.SYS_EXIT_GROUP, 127, 0)
-	}
+	return call(unix.SYS_GETPPID, 0, 0) == p.parent // or it died too early for that signal
 }
 
 //go:nosplit
 //go:norace
-func (p *plan) writePID(pid int32) {
+func writeNumber(digits []byte, n int32) {
 	length := 0
-	for rest := pid; rest > 0; rest /= 10 {
+	for rest := n; rest > 0; rest /= 10 {
 		length++
 	}
-	for i := length - 1; uint(i) < uint(len(p.pidDigits)); i, pid = i-1, pid/10 {
-		p.pidDigits[i] = '0' + byte(pid%10)
+	for i := length - 1; uint(i) < uint(len(digits)); i, n = i-1, n/10 {
+		digits[i] = '0' + byte(n%10)
 	}
 }
 
@@ -96,17 +144,12 @@ func (p *plan) writePID(pid int32) {
 //
 //go:nosplit
 //go:norace
-func (p *plan) exec() failure {
+func (p *image) exec() failure {
 	for fd, replacement := range &p.stdio {
 		if replacement != 0 {
 			call(unix.SYS_DUP3, uintptr(replacement), uintptr(fd))
 		} else if p.inherited.Closed[fd] {
 			call(unix.SYS_CLOSE, uintptr(fd), 0)
-		}
-	}
-	if p.dir != nil {
-		if _, _, errno := syscall.RawSyscall6(unix.SYS_CHDIR, uintptr(unsafe.Pointer(p.dir)), 0, 0, 0, 0, 0); errno != 0 {
-			return failure{errno, true}
 		}
 	}
 	_, _, _ = syscall.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&p.inherited.OpenFiles)), 0, 0, 0)
@@ -117,8 +160,19 @@ func (p *plan) exec() failure {
 		}
 		boot.SetAction(sig, action)
 	}
-	boot.SetMask(p.inherited.Blocked)
+	boot.SetMask(p.inherited.Blocked) // before the calls that may hang, so that a stop can end them
+	if p.dir != nil {
+		if _, _, errno := syscall.RawSyscall6(unix.SYS_CHDIR, uintptr(unsafe.Pointer(p.dir)), 0, 0, 0, 0, 0); errno != 0 {
+			return failure{errno, true}
+		}
+	}
 	_, _, errno := syscall.RawSyscall6(unix.SYS_EXECVE, uintptr(unsafe.Pointer(p.path)),
 		uintptr(unsafe.Pointer(unsafe.SliceData(p.args))), uintptr(unsafe.Pointer(unsafe.SliceData(p.env))), 0, 0, 0)
 	return failure{errno: errno}
+}
+
+//go:nosplit
+//go:norace
+func (f failure) send(report int) {
+	_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, uintptr(report), uintptr(unsafe.Pointer(&f)), unsafe.Sizeof(f), 0, 0, 0)
 }

@@ -3,134 +3,165 @@ package supervisor
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/drainit/drainit/health"
-	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/sockets"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
-// prepareChecks makes the monitor, and returns env with what sd_notify needs.
-func (s *supervisor) prepareChecks(env environ.Env) (environ.Env, error) {
-	c := s.config
-	if c.DrainPort != "" {
-		text, err := s.env.Expand(c.DrainPort)
-		var address health.Address
-		if err == nil {
-			address, err = health.ParseAddress(text)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot use --drain-connections %s: %w", c.DrainPort, err)
-		}
-		s.drainPort = address.Port
+// checks runs the endpoints and the monitor, and reports to a service manager.
+type checks struct {
+	*site
+	report    health.Reporter
+	monitor   *health.Monitor // nil when nothing reads health
+	unready   *poll.Timer
+	startedAt time.Duration
+	announced bool
+}
+
+func newChecks(site *site, report health.Reporter) *checks {
+	c := &checks{site: site, report: report}
+	c.unready = c.loop.NewTimer(c.explainUnready)
+	return c
+}
+
+// probeHost returns what checks and waits run on.
+func (s *site) probeHost() health.Host {
+	return health.Host{Loop: s.loop, Dir: s.dir, Env: s.env, Children: s.children, View: s.view}
+}
+
+func (s *site) resolve(flag string, spec health.TargetSpec) (health.Target, error) {
+	target, err := spec.Resolve(s.env)
+	if err != nil {
+		err = fmt.Errorf("cannot use %s %s: %w", flag, spec.Name(), err)
 	}
-	if !c.ReadsHealth() {
+	return target, err
+}
+
+func (c *checks) listen() (err error) {
+	if c.config.HealthAddr.Port != 0 {
+		_, err = health.Listen(c.loop, c.config.HealthAddr, c.report)
+	}
+	return err
+}
+
+// prepare makes the monitor, and returns env with what sd_notify needs. port is
+// the one that the user has named as the service's, or zero.
+func (c *checks) prepare(env environ.Env, port sockets.Port) (environ.Env, error) {
+	config := c.config
+	if !config.ReadsHealth() {
 		return env, nil
 	}
-	s.monitor = health.NewMonitor(s.probeHost(), c.Timing, s.checkChanged)
-	s.monitor.ReadyOnce = c.HealthAddr.Port == 0
-	if err := s.addChecks(health.Readiness, c.ReadyChecks); err != nil {
+	c.monitor = health.NewMonitor(c.probeHost(), config.Timing, c.changed)
+	c.monitor.ReadyOnce = config.HealthAddr.Port == 0
+	if err := c.add(health.Readiness, config.ReadyChecks); err != nil {
 		return nil, err
 	}
-	if c.ReadyNotify {
-		s.monitor.Add(health.Readiness, health.Target{Kind: health.Notify, Name: "sd_notify"})
-	} else if port := s.servicePort(); port != 0 && len(c.ReadyChecks) == 0 && !c.ReadyAtStart {
-		s.monitor.Add(health.Readiness, health.Target{Kind: health.Listener, Name: "port " + port.String(), Host: "localhost", Port: port})
+	if port == 0 {
+		port, _ = health.ParsePort(c.env.Get("PORT"))
 	}
-	if err := s.addChecks(health.Liveness, c.LiveChecks); err != nil {
+	if config.ReadyNotify {
+		c.monitor.Add(health.Readiness, health.Target{Kind: health.Notify, Name: "sd_notify"})
+	} else if port != 0 && port != config.HealthAddr.Port && len(config.ReadyChecks) == 0 && !config.ReadyAtStart {
+		c.monitor.Add(health.Readiness, health.Target{Kind: health.Listener, Name: "port " + port.String(), Host: "localhost", Port: port})
+	}
+	if err := c.add(health.Liveness, config.LiveChecks); err != nil {
 		return nil, err
 	}
-	if c.HeartbeatNotify || c.HeartbeatFile != "" {
-		path, err := s.env.Expand(c.HeartbeatFile)
+	if config.HeartbeatNotify || config.HeartbeatFile != "" {
+		path, err := c.env.Expand(config.HeartbeatFile)
 		if err != nil {
-			return nil, fmt.Errorf("cannot use --heartbeat %s: %w", c.HeartbeatFile, err)
+			return nil, fmt.Errorf("cannot use --heartbeat %s: %w", config.HeartbeatFile, err)
 		}
-		s.monitor.Add(health.Liveness, health.Target{Kind: health.Heartbeat, Name: "heartbeat", Path: path})
+		c.monitor.Add(health.Liveness, health.Target{Kind: health.Heartbeat, Name: "heartbeat", Path: path})
 	}
-	if c.ReadyNotify || c.HeartbeatNotify {
-		return s.acceptNotify(env)
+	if config.ReadyNotify || config.HeartbeatNotify {
+		return c.acceptNotify(env)
 	}
 	return env, nil
 }
 
-func (s *supervisor) addChecks(role health.Role, specs []health.TargetSpec) error {
+func (c *checks) add(role health.Role, specs []health.TargetSpec) error {
 	for _, spec := range specs {
-		target, err := s.resolve("--"+string(role)+"-check", spec)
+		target, err := c.resolve("--"+string(role)+"-check", spec)
 		if err != nil {
 			return err
 		}
-		s.monitor.Add(role, target)
+		c.monitor.Add(role, target)
 	}
 	return nil
 }
 
-// servicePort returns the port that the service is expected to open, or zero.
-func (s *supervisor) servicePort() sockets.Port {
-	port := s.drainPort
-	if port == 0 {
-		port, _ = health.ParsePort(s.env.Get("PORT"))
-	}
-	if port == s.config.HealthAddr.Port {
-		return 0
-	}
-	return port
-}
-
-func (s *supervisor) acceptNotify(env environ.Env) (environ.Env, error) {
-	socket, err := health.ListenNotify(s.loop, s.owns, s.monitor.Notified)
+func (c *checks) acceptNotify(env environ.Env) (environ.Env, error) {
+	socket, err := health.ListenNotify(c.loop, c.view.Owns, c.monitor.Notified)
 	if err != nil {
 		return nil, err
 	}
-	s.cleanups = append(s.cleanups, socket.Remove)
+	c.cleanups = append(c.cleanups, socket.Remove)
 	env = env.With(health.NotifySocketVar, socket.Address).Without("WATCHDOG_PID").Without("WATCHDOG_USEC")
-	if s.config.HeartbeatNotify {
-		env = env.With("WATCHDOG_USEC", strconv.FormatInt(s.config.Timing.HeartbeatAge.Microseconds(), 10))
+	if c.config.HeartbeatNotify {
+		env = env.With("WATCHDOG_USEC", strconv.FormatInt(c.config.Timing.HeartbeatAge.Microseconds(), 10))
 	}
 	return env, nil
 }
 
-func (s *supervisor) startChecks() {
-	if s.monitor != nil {
-		s.monitor.Start()
+func (c *checks) start() {
+	if c.startedAt = c.loop.Now(); c.monitor != nil {
+		c.monitor.Start()
 	}
-	s.step(lifecycle.Event{Kind: lifecycle.Readiness, OK: s.failing(health.Readiness) == nil})
-	if s.failing(health.Readiness) != nil {
-		s.explainUnready()
+	if c.failing(health.Readiness) == nil {
+		c.emit(lifecycle.Readiness(true))
+	} else {
+		c.unready.After(2 * firstWaitReport)
+	}
+}
+
+func (c *checks) stop() {
+	c.notifyManager("STOPPING=1")
+	if c.unready.Stop(); c.monitor != nil {
+		c.monitor.Stop()
 	}
 }
 
 // explainUnready logs why the service is not ready yet, at doubling intervals.
 // No state changes in that time, and Kubernetes does not show a probe's body.
-func (s *supervisor) explainUnready() {
-	if s.unreadyTimer == nil {
-		s.unreadyTimer = s.loop.NewTimer(s.explainUnready)
-	} else if check := s.failing(health.Readiness); check != nil && s.state.Phase == lifecycle.Running && !s.state.BeenReady {
-		s.log.Info(logging.WaitingFor, "not ready yet: "+describeCheck(check))
-	} else {
-		return
+func (c *checks) explainUnready() {
+	if !c.announced {
+		c.log.Info(logging.WaitingFor, "not ready yet: "+describeCheck(c.failing(health.Readiness)))
+		c.unready.After(c.loop.Now() - c.startedAt)
 	}
-	s.unreadyTimer.After(max(s.now()-s.startedAt, 2*firstWaitReport))
 }
 
-func (s *supervisor) checkChanged(check *health.Check) {
-	before := s.health
-	kind := lifecycle.Readiness
+func (c *checks) changed(check *health.Check) {
+	for _, other := range c.monitor.Checks {
+		if other != check && other.Role == check.Role && !other.Passing { // that one decides the endpoint
+			c.log.Info(logging.CheckChanged, describeCheck(check), logging.String("check", check.Name))
+			return
+		}
+	}
 	if check.Role == health.Liveness {
-		kind = lifecycle.Liveness
-	}
-	s.step(lifecycle.Event{Kind: kind, OK: s.failing(check.Role) == nil})
-	if s.health == before { // another check decides the endpoint, so nothing has been logged
-		s.log.Info(logging.CheckChanged, describeCheck(check), logging.String("check", check.Name))
+		c.emit(lifecycle.Liveness(check.Passing))
+	} else {
+		c.emit(lifecycle.Readiness(check.Passing))
 	}
 }
 
-func (s *supervisor) failing(role health.Role) *health.Check {
-	if s.monitor == nil {
+func (c *checks) all() []*health.Check {
+	if c.monitor == nil {
 		return nil
 	}
-	return s.monitor.Failing(role)
+	return c.monitor.Checks
+}
+
+func (c *checks) failing(role health.Role) *health.Check {
+	if c.monitor == nil {
+		return nil
+	}
+	return c.monitor.Failing(role)
 }
 
 func describeCheck(check *health.Check) string {
@@ -144,35 +175,19 @@ func describeCheck(check *health.Check) string {
 	return name + " fails: " + check.Err.Error()
 }
 
-// notifyManager reports to the service manager above drainit, if there is one.
-func (s *supervisor) notifyManager(line string) {
-	if address := s.config.Env.Get(health.NotifySocketVar); address != "" {
-		if err := health.SendNotify(address, line); err != nil {
-			s.log.Debug(logging.Fallback, "cannot send "+line+" to "+health.NotifySocketVar+": "+err.Error())
-		}
+// announce tells the service manager when the service is first ready.
+func (c *checks) announce(ready bool) {
+	if ready && !c.announced {
+		c.announced = true
+		c.notifyManager("READY=1")
 	}
 }
 
-// report returns what the endpoints show.
-func (s *supervisor) report(detail bool) health.Report {
-	var r health.Report
-	if detail {
-		r.Holds = s.openHolds()
+// notifyManager reports to the service manager above drainit, if there is one.
+func (c *checks) notifyManager(line string) {
+	if address := c.config.Env.Get(health.NotifySocketVar); address != "" {
+		if err := health.SendNotify(address, line); err != nil {
+			c.log.Debug(logging.Fallback, "cannot send "+line+" to "+health.NotifySocketVar+": "+err.Error())
+		}
 	}
-	r.Phase, r.Phases = s.state.Phase.String(), lifecycle.PhaseNames[:lifecycle.Done]
-	r.Ready, r.Live, r.BeenReady = s.state.Ready(), s.state.Live(), s.state.BeenReady
-	r.Uptime, r.KillAt, r.Forwarded, r.Reaped = s.now(), s.state.KillAt(), s.forwarded+boot.Relayed(), s.reaped
-	r.NotReady, r.NotLive = shuttingDown, shuttingDown
-	if check := s.failing(health.Readiness); s.state.Phase == lifecycle.Starting {
-		r.NotReady = s.doing
-	} else if s.state.Phase == lifecycle.Running && check != nil {
-		r.NotReady = check.Reason()
-	}
-	if check := s.failing(health.Liveness); check != nil {
-		r.NotLive = check.Reason()
-	}
-	if s.monitor != nil {
-		r.Checks = s.monitor.Checks
-	}
-	return r
 }

@@ -2,9 +2,8 @@ package supervisor
 
 import (
 	"syscall"
-	"time"
 
-	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
@@ -14,51 +13,29 @@ type Config struct {
 	Command   []string
 	Env       environ.Env
 	Lifecycle lifecycle.Config
+	StartConfig
+	ChecksConfig
 
 	Group       bool
 	LogOrphans  bool
 	ParentDeath syscall.Signal
 
-	Holds       bool
 	DrainPort   string // may hold variables
 	PreStop     []string
 	StopCommand []string
 	StopStdin   string
 	PostStop    []string
-
-	HealthAddr      health.Address // its port is zero when off
-	ReadyChecks     []health.TargetSpec
-	ReadyNotify     bool
-	ReadyAtStart    bool // --ready-check none
-	LiveChecks      []health.TargetSpec
-	HeartbeatFile   string
-	HeartbeatNotify bool
-	Timing          health.Timing
-
-	EnvSources  []environ.Source
-	Secrets     []string
-	Expand      bool
-	WaitFor     []health.TargetSpec
-	WaitTimeout time.Duration
-	PreStart    []string // each a command line or a directory
-	User        string
-	Dir         string
-	Umask       int // negative to leave it alone
 }
 
-// ReadsHealth reports whether anything uses the results of checks.
-func (c *Config) ReadsHealth() bool {
-	return c.HealthAddr.Port != 0 || c.Lifecycle.StopIfUnhealthy || c.Env.Get(health.NotifySocketVar) != ""
+func (c *Config) forwarding() forward.Options {
+	return forward.Options{Command: c.Command[0], Group: c.Group, ReadsTerminal: c.StopStdin != ""}
 }
 
 // threads returns how many idle threads the runtime may come to need: one to
-// run goroutines, one for its poller, one for a blocked log write, one in hand,
-// and one for each other call that can block.
+// run goroutines, one for its poller, one for a blocked log write, one to find
+// a command, and one for each other call that can block.
 func (c *Config) threads() int {
-	n := 4 + len(c.ReadyChecks) + len(c.LiveChecks)
-	if c.HeartbeatFile != "" {
-		n++
-	}
+	n := 4 + c.checkThreads()
 	if c.StopStdin != "" {
 		n++
 	}

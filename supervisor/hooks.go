@@ -3,13 +3,14 @@ package supervisor
 import (
 	"errors"
 	"strconv"
-	"syscall"
+	"time"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/internal/stdin"
 	"github.com/drainit/drainit/reaper"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
@@ -17,102 +18,132 @@ import (
 // maxCommandVar keeps a long command line from making every hook's exec fail.
 const maxCommandVar = 64 << 10
 
-// hooks is the hook that a stop is running, if any.
-type hooks struct {
-	running lifecycle.Hook
-	hookPID int
-	stdin   *stdinRelay
-}
-
-func (s *supervisor) hookEnv() environ.Env {
+func (s *site) hookEnv() environ.Env {
 	command := program.Quote(s.config.Command)
 	return s.env.With(environ.CommandVar, command[:min(len(command), maxCommandVar)])
 }
 
-func (s *supervisor) hookArgs(hook lifecycle.Hook) []string {
-	switch hook {
-	case lifecycle.PreStop:
-		return s.config.PreStop
-	case lifecycle.Ask:
-		return s.config.StopCommand
-	case lifecycle.PostStop:
-	}
-	return s.config.PostStop
+// stopHooks are the handlers of the stages that users fill.
+type stopHooks struct {
+	*site
+	preStop, ask, postStop *stopHook
 }
 
-func (s *supervisor) hookName(hook lifecycle.Hook) string {
-	if hook == lifecycle.Ask && s.stdin != nil {
-		return "stop-stdin"
-	}
-	return string(hook)
+// stopHook runs a command, or for --stop-stdin writes a line.
+type stopHook struct {
+	*site
+	stage    lifecycle.Stage
+	name     string
+	args     []string
+	exitCode func() int
+	child    *reaper.Child
+	relay    *stdin.Relay
 }
 
-func (s *supervisor) runHook(hook lifecycle.Hook) {
-	s.running = hook
-	if hook == lifecycle.Ask && s.stdin != nil {
-		s.log.Info(logging.HookStarted, "writing the --stop-stdin text to the service", s.hookField(hook))
-		s.stdin.ask(s.loop, s.config.StopStdin, func(err error) { s.hookEnded(hook, err) })
+func newStopHooks(site *site, exitCode func() int) *stopHooks {
+	hook := func(stage lifecycle.Stage, args []string) *stopHook {
+		return &stopHook{site: site, stage: stage, name: string(stage), args: args, exitCode: exitCode}
+	}
+	c := site.config
+	return &stopHooks{site, hook(lifecycle.PreStop, c.PreStop), hook(lifecycle.Ask, c.StopCommand), hook(lifecycle.PostStop, c.PostStop)}
+}
+
+func (h *stopHooks) exist() bool { return len(h.preStop.args)+len(h.ask.args)+len(h.postStop.args) > 0 }
+
+// warnOfMissing says now what would otherwise show only at the stop. It is no
+// error, since the service may yet create the file.
+func (h *stopHooks) warnOfMissing(done func()) {
+	if !h.exist() {
+		done()
 		return
 	}
-	env, args := s.hookEnv(), s.hookArgs(hook)
-	if hook == lifecycle.PostStop {
-		env = env.With(environ.ExitCodeVar, strconv.Itoa(s.state.ExitCode()))
-	} else if len(s.service) > 0 {
-		env = env.With(environ.ServicePIDVar, strconv.Itoa(s.service[0]))
-	}
-	s.log.Info(logging.HookStarted, "running --"+string(hook)+" ("+args[0]+")", s.hookField(hook))
-	var pid int
-	pid, err := s.startHelper(args, env, 0, func(status reaper.Status) {
-		if hook == lifecycle.PostStop { // no sweep follows it
-			_ = forward.Send(-pid, syscall.SIGKILL)
-		}
-		if status.Code() != 0 {
-			s.hookEnded(hook, errors.New("it "+forward.DescribeExit(status)))
-		} else {
-			s.hookEnded(hook, nil)
-		}
-	})
-	if s.hookPID = pid; err != nil {
-		s.hookEnded(hook, err)
-	}
-}
-
-func (s *supervisor) hookEnded(hook lifecycle.Hook, err error) {
-	if s.running != hook {
-		return // it was abandoned
-	}
-	if s.running, s.hookPID = "", 0; err != nil {
-		s.logHookFailure(hook, err)
-	}
-	s.step(lifecycle.Event{Kind: lifecycle.HookDone, OK: err == nil})
-}
-
-func (s *supervisor) abandonHook(hook lifecycle.Hook) {
-	if s.running != hook {
-		s.logHookFailure(hook, hint.New("the earlier waits left no time to run it", "raise --timeout, or lower --drain-delay"))
-		return
-	}
-	s.killHelper(s.hookPID)
-	s.running, s.hookPID = "", 0
-	s.logHookFailure(hook, hint.New("it did not finish in time", "make it quicker, or raise --hook-timeout and --timeout"))
-}
-
-func (s *supervisor) hookField(hook lifecycle.Hook) logging.Field {
-	return logging.String("hook", s.hookName(hook))
-}
-
-func (s *supervisor) logHookFailure(hook lifecycle.Hook, err error) {
-	s.log.Warn(logging.HookFailed, "--"+s.hookName(hook)+" failed: "+err.Error(), s.hookField(hook), logging.Hint(hint.Of(err)))
-}
-
-// warnOfMissingHooks says now what would otherwise show only at the stop. It is
-// no error, since the service may yet create the file.
-func (s *supervisor) warnOfMissingHooks() {
-	for _, hook := range []lifecycle.Hook{lifecycle.PreStop, lifecycle.Ask, lifecycle.PostStop} {
-		if args := s.hookArgs(hook); len(args) > 0 {
-			if _, err := program.Find(reaper.Command{Args: args, Env: s.env}); err != nil {
-				s.log.Warn(logging.ConfigWarning, "--"+string(hook)+" will fail: "+err.Error(), logging.Hint(hint.Of(err)))
+	hooks, env := [...]*stopHook{h.preStop, h.ask, h.postStop}, h.env
+	var errs [len(hooks)]error
+	h.loop.Offload(func() {
+		for i, hook := range hooks {
+			if len(hook.args) > 0 {
+				_, errs[i] = program.Find(hook.args[0], env, "")
 			}
 		}
+	}, func() {
+		for i, err := range errs {
+			if err != nil {
+				h.log.Warn(logging.ConfigWarning, "--"+hooks[i].name+" will fail: "+err.Error(), logging.Hint(hint.Of(err)))
+			}
+		}
+		done()
+	})
+}
+
+// serviceInput returns the service's stdin, which is zero unless a stop writes to it.
+func (h *stopHooks) serviceInput() (fd int, err error) {
+	if h.config.StopStdin == "" {
+		return 0, nil
 	}
+	if h.ask.relay, err = stdin.New(h.loop); err != nil {
+		return 0, err
+	}
+	h.ask.name = "stop-stdin"
+	h.view.NoteInput(h.ask.relay.Input())
+	h.terminal.Reclaim()
+	return h.ask.relay.Input(), nil
+}
+
+func (h *stopHooks) serviceStarted() {
+	if h.ask.relay != nil {
+		h.ask.relay.Start()
+	}
+}
+
+func (h *stopHook) enter(time.Duration) {
+	if h.relay != nil {
+		h.log.Info(logging.HookStarted, "writing the --stop-stdin text to the service", logging.String("hook", h.name))
+		h.relay.Ask(h.config.StopStdin, h.ended)
+		return
+	}
+	env := h.hookEnv()
+	if h.stage == lifecycle.PostStop {
+		env = env.With(environ.ExitCodeVar, strconv.Itoa(h.exitCode()))
+	} else if pid := h.view.Service(); pid != 0 {
+		env = env.With(environ.ServicePIDVar, strconv.Itoa(pid))
+	}
+	h.log.Info(logging.HookStarted, "running --"+h.name+" ("+h.args[0]+")", logging.String("hook", h.name))
+	h.child = h.children.Child(reaper.Command{Args: h.args, Env: env, Dir: h.dir, Role: reaper.StopHook}, reaper.Events{Failed: h.ended, Exited: h.exited})
+	h.child.Start(reaper.Stdio{reaper.Null})
+}
+
+func (h *stopHook) exited(e reaper.Exit) {
+	if h.stage == lifecycle.PostStop { // no stop signal follows it
+		h.view.KillLeftovers(e)
+	}
+	switch {
+	case h.child == nil: // it was abandoned
+	case e.Code() != 0:
+		h.ended(errors.New("it " + forward.DescribeExit(e.Status)))
+	default:
+		h.ended(nil)
+	}
+}
+
+func (h *stopHook) ended(err error) {
+	if err != nil {
+		h.logHookFailure(h.name, err)
+	}
+	h.emit(lifecycle.StageEnded{Stage: h.stage, Failed: err != nil})
+}
+
+func (h *stopHook) abandon() {
+	if h.relay != nil {
+		h.relay.Cancel()
+	} else {
+		h.view.Abandon(h.child)
+	}
+	h.child = nil
+	h.logHookFailure(h.name, hint.New("it did not finish in time", "make it quicker, or raise --hook-timeout and --timeout"))
+}
+
+func (h *stopHook) describe() string { return "--" + h.name }
+
+func (s *site) logHookFailure(name string, err error) {
+	s.log.Warn(logging.HookFailed, "--"+name+" failed: "+err.Error(), logging.String("hook", name), logging.Hint(hint.Of(err)))
 }

@@ -1,13 +1,12 @@
-// Package supervisor is the loop: it takes an event, steps the lifecycle,
-// performs the actions and logs. All of it runs on one thread.
+// Package supervisor is the loop: it takes an event, steps the lifecycle and
+// performs the actions. It owns the components, and all of it runs on one thread.
 package supervisor
 
 import (
-	"os"
+	"syscall"
 	"time"
 
 	"github.com/drainit/drainit/forward"
-	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/logging"
@@ -18,31 +17,46 @@ import (
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
-type supervisor struct {
+// site is what all the components work with.
+type site struct {
 	config   *Config
-	log      *logging.Logger
 	loop     *poll.Loop
-	signals  *forward.Receiver
-	reaper   *reaper.Reaper
+	log      *logging.Logger
+	children *reaper.Reaper
+	view     *forward.View
 	terminal terminal.Terminal
-	pid      int
+	emit     func(lifecycle.Event)
+	// takeSignals handles the signals that have arrived, without waiting for the loop to.
+	takeSignals func()
 
+	env      environ.Env // as the start-up has made it so far
+	dir      string      // the service's directory, once drainit may leave it
+	cleanups []func()
+}
+
+// stageHandler does the work of one stage of a stop, and emits StageEnded.
+type stageHandler interface {
+	enter(limit time.Duration)
+	abandon()
+	// describe says what the stage is waiting for.
+	describe() string
+}
+
+type supervisor struct {
+	site
+	signals  *forward.Receiver
 	state    lifecycle.State
 	events   []lifecycle.Event // those that arise while one is being handled
 	deadline *poll.Timer
 
-	env environ.Env // as the start-up has made it so far
-	dir string      // the service's directory, once drainit has left it
-
-	startup
-	children
-	sweeper
-	waits
-	hooks
-	reporting
-	route     boot.Route // only its guard: updateRoute works out the rest
-	forwarded int64
-	cleanups  []func()
+	journal   *journal
+	startup   *startup
+	checks    *checks
+	holds     *holdGate
+	stopper   *forward.Stopper
+	forwarder *forward.Forwarder
+	stages    map[lifecycle.Stage]stageHandler
+	orphans   int64
 }
 
 // Run supervises the service and returns the exit code. It must be called on
@@ -53,23 +67,11 @@ func Run(config *Config, signals *forward.Receiver, log *logging.Logger) int {
 		log.Fail(logging.StartFailed, err)
 		return program.OwnFailure
 	}
-	s := &supervisor{
-		config: config, log: log, loop: loop, signals: signals, reaper: reaper.New(), terminal: terminal.Open(),
-		pid: os.Getpid(), state: lifecycle.New(&config.Lifecycle), env: config.Env,
-	}
-	s.deadline = loop.NewTimer(func() {
-		// drainit may be running late, and a service that has exited needs no SIGKILL.
-		s.collect()
-		s.settle()
-		s.step(lifecycle.Event{Kind: lifecycle.Deadline})
-	})
-	s.initChildren()
-	s.initSweeper()
+	s := newSupervisor(site{config: config, loop: loop, log: log, env: config.Env, terminal: terminal.Open()}, signals)
 	boot.Reserve(config.threads())
 
-	s.start()
-	for s.settle(); s.state.Phase != lifecycle.Done; s.settle() {
-		s.updateRoute()
+	s.startup.begin()
+	for s.stopper.Settle(); s.state.Phase != lifecycle.Done; s.stopper.Settle() {
 		loop.Turn()
 	}
 
@@ -80,7 +82,31 @@ func Run(config *Config, signals *forward.Receiver, log *logging.Logger) int {
 	return s.state.ExitCode()
 }
 
-func (s *supervisor) now() time.Duration { return s.loop.Now() }
+func newSupervisor(base site, signals *forward.Receiver) *supervisor {
+	s := &supervisor{site: base, signals: signals, state: lifecycle.New(&base.config.Lifecycle)}
+	s.emit, s.takeSignals = s.step, s.drainSignals
+	s.deadline = s.loop.NewTimer(s.deadlineCame)
+	s.children = reaper.New(s.loop, s.reaped, func(pid int, by syscall.Signal) { s.forwarder.ChildStopped(pid, by) })
+	s.view = forward.NewView(s.children)
+
+	s.checks = newChecks(&s.site, s.report)
+	s.journal = &journal{site: &s.site, state: &s.state, checks: s.checks}
+	s.stopper = forward.NewStopper(s.loop, s.view, &s.terminal, s.config.forwarding(), s.journal, s.emit)
+	s.forwarder = forward.NewForwarder(s.stopper)
+	s.holds = &holdGate{site: &s.site, stopper: s.stopper}
+	hooks, traffic := newStopHooks(&s.site, func() int { return s.state.ExitCode() }), newTraffic(&s.site)
+	s.startup = &startup{site: &s.site, signals: signals, journal: s.journal, checks: s.checks, holds: s.holds, hooks: hooks, traffic: traffic}
+
+	s.stages = map[lifecycle.Stage]stageHandler{
+		lifecycle.Delay:       delay{},
+		lifecycle.Connections: traffic,
+		lifecycle.Holds:       s.holds,
+		lifecycle.PreStop:     hooks.preStop,
+		lifecycle.Ask:         hooks.ask,
+		lifecycle.PostStop:    hooks.postStop,
+	}
+	return s
+}
 
 // step gives the lifecycle an event and performs what it asks for. An event
 // that an action causes waits until the earlier one's actions are done.
@@ -90,60 +116,73 @@ func (s *supervisor) step(event lifecycle.Event) {
 	}
 	for i := 0; i < len(s.events); i++ {
 		var actions []lifecycle.Action
-		s.state, actions = lifecycle.Step(s.state, s.now(), s.events[i])
+		s.state, actions = lifecycle.Step(s.state, s.loop.Now(), s.events[i])
 		for _, action := range actions {
 			s.perform(action)
 		}
-		s.logHealth()
+		s.journal.health()
+		s.checks.announce(s.state.Ready())
 	}
 	s.events = s.events[:0]
 	s.deadline.At(s.state.Next())
 }
 
 func (s *supervisor) perform(action lifecycle.Action) {
-	switch action.Kind {
+	switch a := action.(type) {
 	case lifecycle.Forward:
-		s.forward(action.Order)
+		s.forwarder.Forward(a)
 	case lifecycle.BeginStop:
-		s.beginStop()
-	case lifecycle.WatchConnections:
-		s.countConnections()
-	case lifecycle.AbandonConnections:
-		s.abandonConnections()
-	case lifecycle.RunHook:
-		s.runHook(action.Hook)
-	case lifecycle.AbandonHook:
-		s.abandonHook(action.Hook)
-	case lifecycle.Sweep:
-		s.beginSweep(action.Order)
+		s.journal.stopBegan()
+		s.stopper.Begin()
+		s.startup.cancel()
+		s.checks.stop()
+		s.holds.refuse()
+	case lifecycle.Enter:
+		if a.Stage == lifecycle.PostStop {
+			s.stopper.Finish()
+		}
+		s.stages[a.Stage].enter(a.Limit)
+	case lifecycle.Abandon:
+		s.stages[a.Stage].abandon()
+	case lifecycle.Skip:
+		s.journal.skipped(a.Stage)
+	case lifecycle.Order:
+		s.stopper.Stop(a)
 	case lifecycle.Follow:
-		s.follow()
+		s.stopper.Follow()
 	case lifecycle.Report:
-		s.logStillWaiting()
+		s.journal.stillWaiting(s.stages[s.state.Stage()], s.stopper.Stragglers(), s.holds.open())
 	case lifecycle.Kill:
-		s.kill()
+		stragglers, held := s.stopper.Stragglers(), s.holds.open()
+		s.stopper.Kill()
+		s.journal.killed(stragglers, held)
 	case lifecycle.Exit:
-		s.logComplete()
+		s.journal.complete()
 	}
 }
 
-func (s *supervisor) beginStop() {
-	s.logBegin()
-	s.logHealth()
-	s.notifyManager("STOPPING=1")
-	s.cancelDependencies()
-	if s.monitor != nil {
-		s.monitor.Stop()
-	}
-	s.watchHolds()
+func (s *supervisor) drainSignals() {
+	s.children.Confirm()
+	s.signals.Drain(func(sig syscall.Signal) {
+		if sig == syscall.SIGCHLD {
+			s.children.Notice()
+		} else {
+			s.step(s.forwarder.Classify(sig))
+		}
+	})
 }
 
-// probeHost returns what checks and waits run on.
-func (s *supervisor) probeHost() health.Host {
-	return health.Host{
-		Loop: s.loop, Dir: s.dir, Kill: s.killHelper,
-		Start: func(args []string, output int, exited func(reaper.Status)) (int, error) {
-			return s.startHelper(args, s.env, output, exited)
-		},
+func (s *supervisor) reaped(e reaper.Exit) {
+	if e.Adopted {
+		s.orphans++
 	}
+	s.journal.reaped(e)
+	s.stopper.Reaped(e)
+}
+
+func (s *supervisor) deadlineCame() {
+	// drainit may be running late, and a service that has exited needs no SIGKILL.
+	s.children.Collect()
+	s.stopper.Settle()
+	s.step(lifecycle.Deadline{})
 }

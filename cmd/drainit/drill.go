@@ -102,7 +102,7 @@ func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) err
 	if err := s.finish(line.rest); err != nil {
 		return err
 	}
-	o.Request, o.Holds = stopRequest(&s.Lifecycle), s.Holds
+	o.Request, o.Holds = stopRequest(&s.Lifecycle), s.Lifecycle.Holds
 	return nil
 }
 

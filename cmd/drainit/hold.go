@@ -22,7 +22,7 @@ func runHold(args []string, env environ.Env) int {
 		err = hint.New("no command to run under the hold", "write drainit hold -- COMMAND")
 	default:
 		if err = holds.TakeForProcess(env); err == nil {
-			err = program.Exec(reaper.Command{Args: line.rest, Env: env})
+			err = reaper.Exec(reaper.Command{Args: line.rest, Env: env})
 		}
 	}
 	if errors.Is(err, holds.ErrStopping) {

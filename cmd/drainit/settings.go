@@ -1,21 +1,16 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/drainit/drainit/drill"
-	"github.com/drainit/drainit/forward"
-	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/platform"
-	"github.com/drainit/drainit/internal/sigset"
 	"github.com/drainit/drainit/supervisor"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
@@ -29,14 +24,16 @@ type settings struct {
 }
 
 func newSettings(env environ.Env) *settings {
-	return &settings{
-		Config: supervisor.Config{
-			Env: env, Umask: -1, WaitTimeout: time.Minute,
-			Lifecycle: lifecycle.Config{HookTimeout: 10 * time.Second, LiveUntil: lifecycle.UntilExit, Rewrites: forward.Rewrites{}},
-			Timing:    health.Timing{Interval: 2 * time.Second, Timeout: time.Second, Failures: 3, HeartbeatAge: 30 * time.Second},
-		},
-		log: logging.Options{Format: logging.Auto},
+	s := &settings{Config: supervisor.Config{Env: env}}
+	s.Umask, s.Lifecycle.Rewrites = -1, lifecycle.Rewrites{}
+	for _, g := range s.groups() {
+		for _, o := range g.options {
+			if o.fallback != "" && !o.repeats { // a repeatable flag would add to its default
+				_ = o.set(o.fallback)
+			}
+		}
 	}
+	return s
 }
 
 // finish works out what follows from the options together, and refuses a
@@ -54,7 +51,7 @@ func (s *settings) finish(command []string) error {
 		l.Timeout, l.OwnTimeout = s.platform.Timeout(), platform.DefaultTimeout
 	}
 	if l.StopOn == 0 {
-		l.StopOn = sigset.Of(syscall.SIGTERM, syscall.SIGINT)
+		_ = each(s.addStopOn)(defaultStopOn)
 	}
 	l.DrainConnections, l.PreStop, l.PostStop = s.DrainPort != "", s.PreStop != nil, s.PostStop != nil
 	l.Ask = s.StopCommand != nil || s.StopStdin != ""
@@ -63,57 +60,6 @@ func (s *settings) finish(command []string) error {
 		if err := check(); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func (s *settings) checkStop() error {
-	l := &s.Lifecycle
-	switch {
-	// An image made for another platform must still start on Cloud Run.
-	case l.DrainDelay >= l.Timeout && (s.timeout != 0 || !s.platform.CloudRun):
-		return hint.New(fmt.Sprintf("--drain-delay %s is not below the timeout of %s", l.DrainDelay, l.Timeout),
-			"the timeout includes the delay: raise --timeout, or lower --drain-delay")
-	case l.DrainConnections && l.Timeout == lifecycle.Never:
-		return hint.New("--drain-connections "+s.DrainPort+" needs a finite timeout, and here there is none",
-			"add --timeout, a little below the platform's grace period, as in --timeout 25s")
-	case s.StopCommand != nil && s.StopStdin != "":
-		return hint.New("--stop-command and --stop-stdin both replace the first signal", "keep one of them")
-	case len(s.StopStdin) > 4000:
-		return hint.New("the text of --stop-stdin is over the limit of 4000 bytes", "shorten it, or use --stop-command")
-	}
-	return nil
-}
-
-func (s *settings) checkLadder() error {
-	l := &s.Lifecycle
-	for i, rung := range l.Ladder {
-		step := fmt.Sprintf("--stop-signal %s@%s", forward.Name(rung.Signal), rung.After)
-		switch {
-		case i == 0 && rung.After > 0 && !l.Ask:
-			return hint.New(step+" is timed from a first step, and there is none", "put one before it: --stop-signal TERM "+step)
-		case i > 0 && rung.After <= l.Ladder[i-1].After:
-			return hint.New(step+" does not come after the step before it",
-				"give each later step its time since the first, as in --stop-signal TERM --stop-signal INT@5s")
-		case rung.After > 0 && rung.After >= l.Timeout-l.DrainDelay && (s.timeout != 0 || !s.platform.CloudRun):
-			return hint.New(step+" would come after the timeout of "+l.Timeout.String(), "raise --timeout, or make the step earlier")
-		}
-	}
-	return nil
-}
-
-func (s *settings) checkHealth() error {
-	ready := len(s.ReadyChecks) > 0 || s.ReadyNotify
-	live := len(s.LiveChecks) > 0 || s.HeartbeatFile != "" || s.HeartbeatNotify
-	switch {
-	case ready && s.ReadyAtStart:
-		return hint.New("--ready-check none contradicts the other --ready-check", "keep one of them")
-	case s.Lifecycle.StopIfUnhealthy && !live:
-		return hint.New("--stop-if-unhealthy has nothing to act on", "add --live-check or --heartbeat")
-	case live && s.HealthAddr.Port == 0 && !s.Lifecycle.StopIfUnhealthy:
-		return hint.New("nothing would read the result of --live-check or --heartbeat", "add --health-addr :8081, or --stop-if-unhealthy")
-	case ready && !s.ReadsHealth():
-		return hint.New("nothing would read the result of --ready-check", "add --health-addr :8081")
 	}
 	return nil
 }

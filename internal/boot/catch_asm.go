@@ -31,8 +31,7 @@ var (
 func handlerAddress() uintptr
 
 // Catch writes the number of each of the given signals to the non-blocking
-// pipe fd when it arrives from another process or from the kernel, unless a
-// Route takes it.
+// pipe fd when it arrives from another process or from the kernel.
 func Catch(signals sigset.Set, fd int) {
 	// The runtime's own action has the flags, mask and restorer that its
 	// handler needs when ours passes a fault on.

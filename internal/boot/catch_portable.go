@@ -28,7 +28,7 @@ func Catch(signals sigset.Set, fd int) {
 	go func() {
 		for received := range arrived {
 			sig, _ := received.(syscall.Signal)
-			deliver(sig) // never on the first thread, so no Route is taken
+			deliver(sig)
 		}
 	}()
 }

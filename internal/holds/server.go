@@ -14,6 +14,7 @@ import (
 
 	"github.com/drainit/drainit/internal/localsock"
 	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 )
 
@@ -33,7 +34,7 @@ const (
 
 // Hold is one open hold.
 type Hold struct {
-	procfs.ID
+	process.ID
 	Since time.Duration
 }
 
@@ -43,6 +44,8 @@ type Host struct {
 	Owns func(pid int) bool
 	// Granting reports whether no stop has been requested, up to this instant.
 	Granting func() bool
+	// Refused names a process that exits with the code Refused if it is `drainit hold`.
+	Refused func(pid int)
 	// Changed is called when the first hold opens and when the last one ends.
 	Changed func(open bool)
 }
@@ -98,7 +101,7 @@ func (s *Server) accept(fd int) {
 }
 
 func (c *client) identify(pid int) {
-	c.ID = procfs.ID{PID: pid}
+	c.ID = process.ID{PID: pid}
 	if p, err := procfs.Read(pid); err == nil {
 		c.ID = p.ID
 	}
@@ -142,6 +145,9 @@ func (s *Server) answer(c *client, request string) bool {
 			return reply(c.fd, replyDenied) // there is no telling when it exits
 		}
 		if !s.host.Granting() {
+			if request == requestHoldProcess {
+				s.host.Refused(c.PID)
+			}
 			return reply(c.fd, replyStopping)
 		}
 		c.process = request == requestHoldProcess
@@ -186,9 +192,9 @@ func (s *Server) release(c *client) {
 func (s *Server) Prune() {
 	for c := range s.holders {
 		gone := errors.Is(unix.Kill(c.PID, 0), unix.ESRCH)
-		if !gone && procfs.Look() != procfs.Blind {
+		if !gone && procfs.Usable() {
 			p, err := procfs.Read(c.PID)
-			gone = err == nil && (p.ID != c.ID || p.State == procfs.Zombie)
+			gone = err == nil && (p.ID != c.ID || p.State == process.Zombie)
 		}
 		if gone {
 			s.release(c)

@@ -7,64 +7,37 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/process"
 )
-
-// Names returns the names in a directory, unsorted.
-func Names(dir string) ([]string, error) {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(fd)
-	var names []string
-	var buf [2048]byte
-	for {
-		n, err := unix.ReadDirent(fd, buf[:])
-		if n <= 0 {
-			return names, err
-		}
-		_, _, names = unix.ParseDirent(buf[:n], -1, names)
-	}
-}
-
-// Numbers returns the numeric names in a directory of /proc.
-func Numbers(dir string) ([]int, error) {
-	names, err := Names(dir)
-	numbers := make([]int, 0, len(names))
-	for _, name := range names {
-		if name[0] <= '9' {
-			number, _ := strconv.Atoi(name)
-			numbers = append(numbers, number)
-		}
-	}
-	return numbers, err
-}
 
 // Tree returns the live processes for which root is true and their descendants,
 // each after its parent. It follows parent PIDs, because not every kernel has
-// /proc/PID/task/TID/children.
-func Tree(root func(Process) bool) ([]Process, error) {
+// /proc/PID/task/TID/children. Each of known stands for a process that /proc hides.
+func Tree(root func(process.Process) bool, known ...process.Process) ([]process.Process, error) {
 	pids, err := Numbers("/proc")
 	if err != nil {
 		return nil, err
 	}
-	all := make([]Process, 0, len(pids))
-	children := map[int][]int{} // indexes into all, by parent PID
-	isRoot := map[int]bool{}
+	all := make([]process.Process, 0, len(pids))
+	shown := make(map[int]bool, len(pids))
 	for _, pid := range pids {
-		p, err := Read(pid)
+		p, err := readStat(pid)
 		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
 			return nil, err
 		}
-		if err == nil && p.State != Zombie {
-			children[p.Parent] = append(children[p.Parent], len(all))
+		if shown[pid] = err == nil; err == nil && p.State != process.Zombie {
 			all = append(all, p)
-			if root(p) {
-				isRoot[pid] = true
-			}
 		}
 	}
-	tree := make([]Process, 0, len(isRoot))
+	all = append(all, slices.DeleteFunc(known, func(p process.Process) bool { return shown[p.PID] })...)
+	children := map[int][]int{} // indexes into all, by parent PID
+	isRoot := map[int]bool{}
+	for i, p := range all {
+		children[p.Parent] = append(children[p.Parent], i)
+		isRoot[p.PID] = root(p)
+	}
+	tree := make([]process.Process, 0, len(isRoot))
 	for i, p := range all {
 		if isRoot[p.PID] && !isRoot[p.Parent] {
 			all[i].Top = true
@@ -72,6 +45,7 @@ func Tree(root func(Process) bool) ([]Process, error) {
 		}
 	}
 	for i := 0; i < len(tree); i++ {
+		readStatus(&tree[i])
 		for _, child := range children[tree[i].PID] {
 			if !all[child].Top {
 				tree = append(tree, all[child])
@@ -83,17 +57,17 @@ func Tree(root func(Process) bool) ([]Process, error) {
 
 // Descendants is Tree with the details that choosing whom to signal needs.
 // A pipe named in inputs came from outside the service, and does not count as one.
-func Descendants(root func(Process) bool, inputs []string) ([]Process, error) {
-	tree, err := Tree(root)
+func Descendants(root func(process.Process) bool, inputs []string, known []process.Process) ([]process.Process, error) {
+	tree, err := Tree(root, known...)
 	parents := map[int]bool{}
 	for _, p := range tree {
 		parents[p.Parent] = true
 	}
 	shell := map[int]bool{}
-	readers := map[string][]*Process{}
+	readers := map[string][]*process.Process{}
 	for i := range tree {
 		p := &tree[i]
-		if parents[p.PID] && IsShell(Program(p.PID)) {
+		if parents[p.PID] && process.IsShell(Program(p.PID)) {
 			p.Shell, shell[p.PID] = true, true
 		}
 		if !p.Top && !shell[p.Parent] {
@@ -123,7 +97,7 @@ func PipeName(pid, fd int) string {
 	return name
 }
 
-func noteWriter(pid int, readers map[string][]*Process) {
+func noteWriter(pid int, readers map[string][]*process.Process) {
 	fds, _ := Numbers(Path(pid, "fd"))
 	for _, fd := range fds {
 		link := Path(pid, "fd/"+strconv.Itoa(fd))
@@ -140,9 +114,9 @@ func noteWriter(pid int, readers map[string][]*Process) {
 
 // Descends follows parents from pid and reports whether it passes a process for
 // which root is true. It fails if pid itself is gone.
-func Descends(pid int, root func(Process) bool) (bool, error) {
+func Descends(pid int, root func(process.Process) bool) (bool, error) {
 	for at := pid; at > 0; {
-		p, err := Read(at)
+		p, err := readStat(at)
 		switch {
 		case err != nil && at == pid:
 			return false, err
@@ -158,7 +132,7 @@ func Descends(pid int, root func(Process) bool) (bool, error) {
 
 // descendsAfterExit starts again if an ancestor has just exited, since its
 // children have a new parent by now. One that is only hidden ends the search.
-func descendsAfterExit(pid, ancestor int, root func(Process) bool) (bool, error) {
+func descendsAfterExit(pid, ancestor int, root func(process.Process) bool) (bool, error) {
 	if errors.Is(unix.Kill(ancestor, 0), unix.ESRCH) {
 		return Descends(pid, root)
 	}

@@ -1,10 +1,10 @@
-// Package program finds and starts commands as a shell would, and says why
-// when one cannot start.
+// Package program finds commands as a shell would, and says why when one cannot
+// start. It opens files that users name, so its calls may block.
 package program
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -12,7 +12,6 @@ import (
 
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
-	"github.com/drainit/drainit/reaper"
 )
 
 // The exit codes for a command that did not start.
@@ -43,43 +42,35 @@ func cannotRun(name string, code int, problem, fix string) error {
 	return startError{hint.New("cannot run "+name+": "+problem, fix), code}
 }
 
-// Start starts c, whose Path it sets from the first argument.
-func Start(r *reaper.Reaper, c reaper.Command, exited func(reaper.Status)) (pid int, err error) {
-	err = launch(c, func(c reaper.Command) error {
-		pid, err = r.Start(c, exited)
-		return err
-	})
-	return pid, err
+// Launch is the arguments of an execve.
+type Launch struct {
+	Path string
+	Args []string
+
+	file       file
+	underShell bool
 }
 
-// Exec is Start in place of this process. It returns only an error.
-func Exec(c reaper.Command) error { return launch(c, reaper.Exec) }
+// Prepare finds the file that args names, and refuses one that cannot work.
+func Prepare(args []string, env environ.Env, dir string) (Launch, error) {
+	path, err := Find(args[0], env, dir)
+	if err != nil {
+		return Launch{}, err
+	}
+	l := Launch{Path: path, Args: args, file: inspect(path, dir)}
+	return l, l.file.doomed()
+}
 
-func launch(c reaper.Command, run func(reaper.Command) error) (err error) {
-	if c.Path, err = Find(c); err != nil {
-		return err
-	}
-	file := inspect(c.Path, c.Dir)
-	if err := file.doomed(); err != nil {
-		return err
-	}
-	err = run(c)
-	refused, is := errors.AsType[reaper.ExecError](err)
-	if !is {
-		if err != nil {
-			return fmt.Errorf("cannot run %s: %w", c.Path, err)
-		}
-		return nil
-	}
-	if refused.Errno != unix.ENOEXEC || !file.isPlainText() {
-		return file.explain(refused.Errno)
-	}
-	c.Path, c.Args = "/bin/sh", append([]string{"/bin/sh", c.Path}, c.Args[1:]...)
-	if err := run(c); err != nil {
-		return cannotRun(file.name, CannotRun, "it is a text file with no #! line, and /bin/sh cannot run it: "+err.Error(),
+// Retry returns what to try after the kernel has refused l, or else the real cause.
+func (l Launch) Retry(errno unix.Errno) (Launch, error) {
+	switch {
+	case l.underShell:
+		return l, l.file.refuse("it is a text file with no #! line, and /bin/sh cannot run it: "+errno.Error(),
 			"add a #! line that names an interpreter in this image")
+	case errno != unix.ENOEXEC || !l.file.isPlainText():
+		return l, l.file.explain(errno)
 	}
-	return nil
+	return Launch{"/bin/sh", append([]string{"/bin/sh", l.Path}, l.Args[1:]...), l.file, true}, nil
 }
 
 // Within returns path as seen from dir, where "" is the current directory.
@@ -90,28 +81,24 @@ func Within(dir, path string) string {
 	return dir + "/" + path
 }
 
-// Find returns the file that c's first argument names in c's PATH and directory.
+// Find returns the file that a command's name means in the PATH of env, from dir.
 // As in execvp, a file that cannot be executed is chosen only if no other can.
-func Find(c reaper.Command) (string, error) {
-	name := c.Args[0]
+func Find(name string, env environ.Env, dir string) (string, error) {
 	if strings.Contains(name, "/") {
 		var info unix.Stat_t
-		if err := unix.Stat(Within(c.Dir, name), &info); errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
-			return "", notFound(name, c.Dir, "no such file")
+		if err := unix.Stat(Within(dir, name), &info); errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+			return "", notFound(name, dir, "no such file")
 		}
 		return name, nil
 	}
-	search, set := environ.Env(c.Env).Lookup("PATH")
+	search, set := env.Lookup("PATH")
 	if !set {
 		search = defaultPath
 	}
 	unusable := ""
-	for dir := range strings.SplitSeq(search, ":") {
-		if dir == "" {
-			dir = "."
-		}
-		path := dir + "/" + name
-		file := Within(c.Dir, path)
+	for entry := range strings.SplitSeq(search, ":") {
+		path := cmp.Or(entry, ".") + "/" + name
+		file := Within(dir, path)
 		var info unix.Stat_t
 		err := unix.Stat(file, &info)
 		if errors.Is(err, unix.EACCES) { // it may be a link into a directory that this user cannot enter
@@ -128,7 +115,7 @@ func Find(c reaper.Command) (string, error) {
 		}
 	}
 	if unusable == "" {
-		return "", notFound(name, c.Dir, "not found in PATH ("+search+")")
+		return "", notFound(name, dir, "not found in PATH ("+search+")")
 	}
 	return unusable, nil
 }

@@ -8,21 +8,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/sigset"
 )
 
-const (
-	// Never is a timeout or a deadline that does not come.
-	Never = time.Duration(math.MaxInt64)
-	// firstReport is when a stop first logs who is left. The time doubles after that.
-	firstReport = 2 * time.Second
-	// killPatience bounds the wait after SIGKILL, which a process in
-	// uninterruptible I/O or under another user outlasts.
-	killPatience = 2 * time.Second
-	// unreachablePatience bounds the wait when no process that is left can be signalled.
-	unreachablePatience = 10 * time.Second
-)
+// Never is a timeout or a deadline that does not come.
+const Never = time.Duration(math.MaxInt64)
 
 // LiveUntil is the point of a shutdown at which liveness flips.
 type LiveUntil string
@@ -40,6 +30,16 @@ type Rung struct {
 	After  time.Duration // since the first step
 }
 
+// Rewrites maps a signal to the one that is forwarded in its place. Zero drops it.
+type Rewrites map[syscall.Signal]syscall.Signal
+
+func (r Rewrites) apply(sig syscall.Signal) (to syscall.Signal, rewritten bool) {
+	if to, rewritten = r[sig]; rewritten {
+		return to, true
+	}
+	return sig, false
+}
+
 // Config holds the settings that decisions depend on.
 type Config struct {
 	Timeout     time.Duration // of a requested stop
@@ -48,12 +48,13 @@ type Config struct {
 	HookTimeout time.Duration
 
 	StopOn       sigset.Set
-	Rewrites     forward.Rewrites
+	Rewrites     Rewrites
 	Ladder       []Rung
 	SuccessCodes []int
 	LiveUntil    LiveUntil
 
 	DrainConnections  bool
+	Holds             bool
 	PreStop           bool
 	Ask               bool // a stop command or a text for stdin comes before any signal
 	PostStop          bool

@@ -3,93 +3,186 @@ package lifecycle
 import (
 	"syscall"
 
-	"github.com/drainit/drainit/forward"
-	"github.com/drainit/drainit/reaper"
+	"github.com/drainit/drainit/internal/exit"
 )
 
-// EventKind is what happened.
-type EventKind int
+// Event is something that has happened. Each kind has its answer in its own method.
+type Event interface{ apply(*step) }
 
-// The events, each with the fields of Event that it sets.
-const (
-	// Deadline: the time that State.Next named has come.
-	Deadline EventKind = iota
-	// Signal: Signal arrived. OK if it is the graceful signal of the service's server.
-	Signal
-	// Started: the service is running.
-	Started
-	// StartFailed: start-up ended with the exit code in Status.
-	StartFailed
-	// Exited: the service ended with Status. OK if it may have left a daemon.
-	Exited
-	// OrphanExited: an adopted process ended with Status.
-	OrphanExited
-	// Empty: no descendant is left.
-	Empty
-	// Reachable: OK unless all that is left is beyond drainit's signals.
-	Reachable
-	// Readiness: OK if the ready checks pass.
-	Readiness
-	// Liveness: OK if the live checks pass.
-	Liveness
-	// Holds: OK if no hold is open.
-	Holds
-	// Drained: the port has no request in flight.
-	Drained
-	// HookDone: the running hook ended. OK if it succeeded.
-	HookDone
+type (
+	// Deadline means that the time which State.Next named has come.
+	Deadline struct{}
+	// Signal is one that drainit has received.
+	Signal struct {
+		Signal syscall.Signal
+		// Graceful means that it is the graceful stop signal of the service's server.
+		Graceful bool
+	}
+	// Started means that the service is running.
+	Started struct{}
+	// StartFailed ends start-up, with the code to exit with.
+	StartFailed struct{ Code int }
+	// ServiceExited is the end of the service, or of the start-up hook that stood in for it.
+	ServiceExited struct {
+		exit.Status
+		// Final means that it has left no daemon to follow.
+		Final bool
+	}
+	// Ended is the end of another of the service's processes, during a stop.
+	Ended struct{ exit.Status }
+	// Empty means that nothing is left to wait for.
+	Empty struct{}
+	// Reachable is false if all that is left is beyond drainit's signals.
+	Reachable bool
+	// Readiness is whether the ready checks pass.
+	Readiness bool
+	// Liveness is whether the live checks pass.
+	Liveness bool
+	// StageEnded answers Enter.
+	StageEnded struct {
+		Stage  Stage
+		Failed bool
+	}
 )
 
-// Event is one input to Step.
-type Event struct {
-	Kind   EventKind
-	Signal syscall.Signal
-	Status reaper.Status
-	OK     bool
+func (Started) apply(s *step) {
+	if s.Phase == Starting {
+		s.Phase, s.Started = Running, true
+	}
 }
 
-// Hook is something that the stop runs and waits for.
-type Hook string
+func (e StartFailed) apply(s *step) {
+	if s.Phase == Starting {
+		s.status = exit.Status{Exit: e.Code}
+		s.begin(NeverStarted, Order{Signal: syscall.SIGTERM})
+	}
+}
 
-// The hooks, in the order in which they run.
-const (
-	PreStop  Hook = "pre-stop"
-	Ask      Hook = "stop-command"
-	PostStop Hook = "post-stop"
-)
+func (e Signal) apply(s *step) {
+	to, rewritten := s.config.Rewrites.apply(e.Signal)
+	graceful := e.Graceful && !rewritten && len(s.config.Ladder) == 0
+	forward := Forward{Signal: to, Chosen: rewritten}
+	switch {
+	case to == 0:
+	case s.config.StopOn.Has(e.Signal) || graceful:
+		s.request(e.Signal, graceful, forward)
+	case s.Phase != Starting && s.Phase < Killing:
+		s.do(forward)
+	}
+}
 
-// ActionKind is what to do.
-type ActionKind int
+func (s *step) request(sig syscall.Signal, graceful bool, forward Forward) {
+	switch s.Phase {
+	case Starting: // a hook is not the program that --stop-signal describes
+		s.Request = sig
+		s.begin(Requested, Order{Signal: sig, ServerOnly: graceful})
+	case Running:
+		order := s.orderFor(sig)
+		s.Request, order.ServerOnly = sig, graceful
+		s.begin(Requested, order)
+	case Draining, Waiting, Preparing:
+		if sig == syscall.SIGINT { // a person who will not wait
+			s.abandon()
+			s.stopService()
+		}
+	case Stopping:
+		// A stop that began by itself has signalled already. To forward the
+		// platform's first request would be a second signal.
+		if s.Request == 0 {
+			s.Request = sig
+		} else {
+			s.do(forward)
+		}
+	case Killing, Finishing, Done:
+	}
+}
 
-// The actions, each with the fields of Action that it sets.
-const (
-	// Forward sends Order.Signal to the service.
-	Forward ActionKind = iota
-	// BeginStop ends start-up and checks, and announces the stop.
-	BeginStop
-	// WatchConnections starts the watch that ends in Drained.
-	WatchConnections
-	// AbandonConnections ends that watch early.
-	AbandonConnections
-	// RunHook starts Hook, which ends in HookDone.
-	RunHook
-	// AbandonHook kills Hook, or says that it had no time to start.
-	AbandonHook
-	// Sweep starts delivering the stop signal in Order.
-	Sweep
-	// Follow makes what the service left behind the service.
-	Follow
-	// Report logs who holds up the stop.
-	Report
-	// Kill sends SIGKILL to every descendant.
-	Kill
-	// Exit ends drainit with State.ExitCode.
-	Exit
-)
+func (e ServiceExited) apply(s *step) {
+	switch s.Phase {
+	case Running, Draining, Waiting, Preparing:
+		if s.config.FollowDaemon && !e.Final && e.Code() == 0 && s.serving() {
+			s.do(Follow{})
+			return
+		}
+	case Stopping, Killing:
+	case Starting, Finishing, Done:
+		return
+	}
+	if s.exited {
+		return
+	}
+	if s.exited = true; s.Cause != NeverStarted {
+		s.status = e.Status
+	}
+	switch {
+	case s.Phase == Running:
+		s.begin(ServiceEnded, s.orderFor(syscall.SIGTERM))
+	case s.Phase == Stopping:
+		s.signalOnce() // what it has left, if it was only asked
+	case s.stage != nil && s.stage.endsWithService:
+		s.abandon()
+		s.nextWait()
+	}
+}
 
-// Action is one output of Step.
-type Action struct {
-	Kind  ActionKind
-	Order forward.Order
-	Hook  Hook
+func (Empty) apply(s *step) {
+	if s.Phase > Running && s.Phase < Finishing {
+		s.finish()
+	}
+}
+
+func (e Reachable) apply(s *step) {
+	if e {
+		s.giveUpAt = Never
+	} else if s.Phase == Stopping && s.Timeout == Never {
+		s.giveUpAt = min(s.giveUpAt, s.now+unreachablePatience)
+	}
+}
+
+func (e Readiness) apply(s *step) {
+	if s.Phase == Running {
+		s.checksPass, s.BeenReady = bool(e), s.BeenReady || bool(e)
+	}
+}
+
+func (e Liveness) apply(s *step) {
+	if s.Phase != Running {
+		return
+	}
+	s.Failing = !bool(e)
+	if s.Failing && s.config.StopIfUnhealthy {
+		s.begin(Unhealthy, s.orderFor(syscall.SIGTERM))
+	}
+}
+
+func (e StageEnded) apply(s *step) {
+	if ended := s.stage; ended != nil && ended.name == e.Stage {
+		s.stage, s.stageEnd = nil, Never
+		s.after(ended.name, e.Failed)
+	}
+}
+
+func (Deadline) apply(s *step) {
+	switch {
+	case s.Phase < Killing && s.now >= min(s.KillAt(), s.giveUpAt):
+		s.do(Kill{})
+		s.abandon()
+		s.Phase, s.Killed, s.giveUpAt = Killing, true, s.now+killPatience
+	case s.Phase == Killing && s.now >= s.giveUpAt:
+		s.finish()
+	case s.now >= s.stageEnd:
+		expired := s.stage.name
+		s.abandon()
+		s.after(expired, true)
+	}
+	if s.now >= s.rungAt() {
+		s.signal(Order{Signal: s.config.Ladder[s.rung].Signal, Chosen: true})
+		s.rung++
+	}
+	if s.Phase < Killing && s.now >= s.reportAt {
+		for s.reportAt <= s.now {
+			s.reportAt = later(s.reportAt, s.reportAt-s.Began)
+		}
+		s.do(Report{})
+	}
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"flag"
 	"os"
 	"slices"
@@ -10,14 +11,12 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/sigset"
-	"github.com/drainit/drainit/reaper"
 )
 
 func TestMain(m *testing.M) {
-	// The command line, which is parsed later, can choose others.
-	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.seed", cmp.Or(os.Getenv("TEST_SEED"), "1"))
 	_ = flag.Set("rapid.checks", "2000")
 	_ = flag.Set("rapid.nofailfile", "true")
 	os.Exit(m.Run())
@@ -34,24 +33,25 @@ func drawConfig(t *rapid.T) *Config {
 	return &Config{
 		Timeout: seconds("timeout", 1, 10, Never), OwnTimeout: seconds("own", 10, Never),
 		DrainDelay: seconds("delay", 0, 2, 9, 15), HookTimeout: seconds("hook", 1, 10, Never),
-		StopOn:    sigset.Of(syscall.SIGTERM, syscall.SIGINT),
-		Rewrites:  rapid.SampledFrom([]forward.Rewrites{nil, {syscall.SIGTERM: syscall.SIGQUIT}, {syscall.SIGINT: 0}}).Draw(t, "rewrites"),
-		Ladder:    rapid.SampledFrom([][]Rung{nil, {{syscall.SIGHUP, 0}}, {{syscall.SIGTERM, 0}, {syscall.SIGINT, time.Second}}}).Draw(t, "ladder"),
-		LiveUntil: rapid.SampledFrom([]LiveUntil{UntilExit, UntilStopSignal, UntilStopRequest}).Draw(t, "live"),
+		StopOn:       sigset.Of(syscall.SIGTERM, syscall.SIGINT),
+		Rewrites:     rapid.SampledFrom([]Rewrites{nil, {syscall.SIGTERM: syscall.SIGQUIT}, {syscall.SIGINT: 0}}).Draw(t, "rewrites"),
+		Ladder:       rapid.SampledFrom([][]Rung{nil, {{syscall.SIGHUP, 0}}, {{syscall.SIGTERM, 0}, {syscall.SIGINT, time.Second}}}).Draw(t, "ladder"),
+		SuccessCodes: rapid.SampledFrom([][]int{nil, {143}, {3}}).Draw(t, "success"),
+		LiveUntil:    rapid.SampledFrom([]LiveUntil{UntilExit, UntilStopSignal, UntilStopRequest}).Draw(t, "live"),
 
-		DrainConnections: on("connections"), PreStop: on("pre"), Ask: on("ask"), PostStop: on("post"),
+		DrainConnections: on("connections"), Holds: on("holds"), PreStop: on("pre"), Ask: on("ask"), PostStop: on("post"),
 		FollowDaemon: on("follow"), FailIfInterrupted: on("interrupted"), StopIfUnhealthy: on("unhealthy"),
 	}
 }
 
-func drawEvent(t *rapid.T) Event {
-	kinds := []EventKind{Started, Signal, Signal, Deadline, Deadline, Deadline, Readiness, Holds, Exited, HookDone, Drained, Liveness, OrphanExited, Reachable, Empty, StartFailed}
-	return Event{
-		Kind:   rapid.SampledFrom(kinds).Draw(t, "kind"),
-		Signal: rapid.SampledFrom([]syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}).Draw(t, "signal"),
-		Status: rapid.SampledFrom([]reaper.Status{{}, {Exit: 3}, {Signal: syscall.SIGTERM}}).Draw(t, "status"),
-		OK:     rapid.Bool().Draw(t, "ok"),
-	}
+func drawEvent(t *rapid.T, state State) Event {
+	sig := Signal{Signal: rapid.SampledFrom([]syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}).Draw(t, "signal")}
+	status := rapid.SampledFrom([]exit.Status{{}, {Exit: 3}, {Exit: 75}, {Signal: syscall.SIGTERM}, {Signal: syscall.SIGKILL}}).Draw(t, "status")
+	yes := rapid.Bool().Draw(t, "yes")
+	return rapid.SampledFrom([]Event{
+		Started{}, sig, sig, Deadline{}, Deadline{}, Readiness(yes), ServiceExited{status, yes}, StageEnded{state.Stage(), yes},
+		StageEnded{Holds, false}, Liveness(yes), Ended{status}, Reachable(yes), Empty{}, StartFailed{125},
+	}).Draw(t, "event")
 }
 
 type transition struct {
@@ -61,8 +61,11 @@ type transition struct {
 	actions       []Action
 }
 
-func (tr transition) does(kind ActionKind) bool {
-	return slices.ContainsFunc(tr.actions, func(a Action) bool { return a.Kind == kind })
+func does[A Action](tr transition) bool {
+	return slices.ContainsFunc(tr.actions, func(a Action) bool {
+		_, is := a.(A)
+		return is
+	})
 }
 
 // everyLife checks a property of random lives. Any event may come at any time,
@@ -76,15 +79,15 @@ func everyLife(t *testing.T, check func(t *rapid.T, life []transition)) {
 			life, state = append(life, transition{state, after, now, event, actions}), after
 		}
 		for range rapid.IntRange(0, 30).Draw(t, "events") {
-			event := drawEvent(t)
+			event := drawEvent(t, state)
 			now += time.Duration(rapid.IntRange(0, 3000).Draw(t, "ms")) * time.Millisecond
 			if now >= state.Next() {
-				now, event = state.Next(), Event{Kind: Deadline}
+				now, event = state.Next(), Deadline{}
 			}
 			step(event)
 		}
-		for _, kind := range []EventKind{Started, Exited, Empty, HookDone, Empty} {
-			step(Event{Kind: kind})
+		for _, event := range []Event{Started{}, ServiceExited{Final: true}, Empty{}, StageEnded{Stage: PostStop}} {
+			step(event)
 		}
 		check(t, life)
 	})
@@ -94,8 +97,8 @@ func TestNeverReadyAfterAStopRequest(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
 		requested := false
 		for _, tr := range life {
-			requested = requested || tr.event.Kind == Signal && tr.event.Signal == syscall.SIGTERM
-			if tr.after.Ready() && (requested || tr.does(Sweep) || tr.does(RunHook)) {
+			requested = requested || tr.event == Signal{Signal: syscall.SIGTERM}
+			if tr.after.Ready() && (requested || does[Order](tr) || does[Enter](tr)) {
 				t.Fatalf("ready in %+v", tr)
 			}
 		}
@@ -106,15 +109,15 @@ func TestKillIsNeverEarlyOrLate(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
 		deadline, unreachableAt := Never, Never
 		for _, tr := range life {
-			if c := tr.after.config; tr.does(BeginStop) && tr.event.Kind == Signal {
+			if c := tr.after.config; does[BeginStop](tr) && tr.after.Cause == Requested {
 				deadline = later(tr.now, c.Timeout)
-			} else if tr.does(BeginStop) {
+			} else if does[BeginStop](tr) {
 				deadline = later(tr.now, c.OwnTimeout)
 			}
-			if tr.event.Kind == Reachable && !tr.event.OK && deadline == Never {
+			if tr.event == Reachable(false) && deadline == Never {
 				unreachableAt = min(unreachableAt, tr.now)
 			}
-			if tr.does(Kill) && tr.now < min(deadline, later(unreachableAt, unreachablePatience)) {
+			if does[Kill](tr) && tr.now < min(deadline, later(unreachableAt, unreachablePatience)) {
 				t.Fatalf("SIGKILL at %s, before %s", tr.now, deadline)
 			}
 			if tr.after.Phase < Killing && tr.after.Next() > deadline {
@@ -127,7 +130,7 @@ func TestKillIsNeverEarlyOrLate(t *testing.T) {
 func TestNoRequestMovesTheDeadline(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
 		for _, tr := range life {
-			if tr.before.Phase > Running && (tr.after.KillAt() != tr.before.KillAt() || tr.does(BeginStop)) {
+			if tr.before.Phase > Running && (tr.after.KillAt() != tr.before.KillAt() || does[BeginStop](tr)) {
 				t.Fatalf("the deadline moved from %s to %s", tr.before.KillAt(), tr.after.KillAt())
 			}
 		}
@@ -140,11 +143,10 @@ func TestNoSignalAfterTheReaping(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
 		empty := false
 		for _, tr := range life {
-			empty = empty || tr.event.Kind == Empty && tr.before.Phase > Running
-			for _, a := range tr.actions {
-				if empty && (a.Kind == Forward || a.Kind == Sweep || a.Kind == Kill) || tr.after.exited && a.Kind == RunHook && a.Hook != PostStop {
-					t.Fatalf("%+v in %+v", a, tr)
-				}
+			empty = empty || tr.event == (Empty{}) && tr.before.Phase > Running
+			entered := tr.after.Stage()
+			if empty && (does[Forward](tr) || does[Order](tr) || does[Kill](tr)) || tr.after.exited && does[Enter](tr) && entered != PostStop && entered != Holds {
+				t.Fatalf("%+v", tr)
 			}
 		}
 	})
@@ -157,7 +159,7 @@ func TestExactlyOneExit(t *testing.T) {
 			if exits > 0 && len(tr.actions) > 0 || tr.after.Phase < tr.before.Phase {
 				t.Fatalf("the life went on, or back: %+v", tr)
 			}
-			if tr.does(Exit) {
+			if does[Exit](tr) {
 				exits++
 			}
 		}
@@ -172,7 +174,7 @@ func TestNoSecondStopSignalIsInvented(t *testing.T) {
 		sweeps := 0
 		for _, tr := range life {
 			for _, a := range tr.actions {
-				if a.Kind == Sweep {
+				if _, is := a.(Order); is {
 					sweeps++
 				}
 			}
@@ -183,20 +185,26 @@ func TestNoSecondStopSignalIsInvented(t *testing.T) {
 	})
 }
 
+// Whichever process fails during a stop that drainit was asked for, and whenever
+// that stop needs SIGKILL, the code is not 0. The service's own failure always counts.
 func TestAFailureNeverBecomesZero(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
-		if end := life[len(life)-1].after; end.status.Code() != 0 && end.ExitCode() == 0 {
-			t.Fatalf("%+v exits 0", end)
+		end, serviceGone := life[len(life)-1].after, false
+		fails := func(status exit.Status) bool {
+			return status.Code() != 0 && status.Signal != syscall.SIGTERM && !slices.Contains(end.config.SuccessCodes, status.Code())
 		}
-	})
-}
-
-func TestSignalsThatPassNeedNoDecision(t *testing.T) {
-	everyLife(t, func(t *rapid.T, life []transition) {
 		for _, tr := range life {
-			if e := tr.event; e.Kind == Signal && !e.OK && tr.before.Passes().Has(e.Signal) &&
-				(tr.after != tr.before || !slices.Equal(tr.actions, []Action{{Kind: Forward, Order: forward.Order{Signal: e.Signal}}})) {
-				t.Fatalf("%+v", tr)
+			alive := tr.before.Phase > Starting && tr.before.Phase < Finishing
+			failed := does[Kill](tr) && end.Cause != ServiceEnded
+			switch e := tr.event.(type) {
+			case ServiceExited:
+				failed = alive && end.Started && !serviceGone && fails(e.Status)
+				serviceGone = serviceGone || alive && !does[Follow](tr)
+			case Ended:
+				failed = alive && tr.before.Phase > Running && end.Cause != ServiceEnded && fails(e.Status)
+			}
+			if failed && end.ExitCode() == 0 {
+				t.Fatalf("exit code 0 after %+v", tr)
 			}
 		}
 	})
@@ -205,7 +213,7 @@ func TestSignalsThatPassNeedNoDecision(t *testing.T) {
 func TestADeadlineAlwaysMakesProgress(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
 		for _, tr := range life {
-			if tr.event.Kind == Deadline && tr.after.Next() <= tr.now {
+			if tr.event == (Deadline{}) && tr.after.Next() <= tr.now {
 				t.Fatalf("the loop would spin at %+v", tr)
 			}
 		}

@@ -1,13 +1,10 @@
 package lifecycle
 
 import (
-	"slices"
 	"syscall"
 	"time"
 
-	"github.com/drainit/drainit/forward"
-	"github.com/drainit/drainit/internal/sigset"
-	"github.com/drainit/drainit/reaper"
+	"github.com/drainit/drainit/internal/exit"
 )
 
 // Phase is where the container is in its life. It only ever increases.
@@ -55,34 +52,33 @@ type State struct {
 
 	Started    bool
 	BeenReady  bool
-	ChecksPass bool
 	Failing    bool // a live check or the heartbeat
 	Killed     bool
+	checksPass bool
 
-	order       forward.Order
-	holds       bool
-	connections bool
-	hook        Hook
-	rung        int           // the next one of the ladder
-	firstStep   time.Duration // when the service was first asked or signalled
-	swept       bool
-	exited      bool
-	byItself    bool          // it exited before it was asked or signalled
-	status      reaper.Status // of the service, or of a failed start
-	leftover    int           // the code of the first adopted process that failed
+	waits    []stage // those still to come
+	stage    *stage  // the one in hand, or nil
+	stageEnd time.Duration
 
-	waitEnd  time.Duration // of the delay, the connections, the hook or the patience after SIGKILL
-	giveUpAt time.Duration
-	reportAt time.Duration
+	order     Order
+	rung      int           // the next one of the ladder
+	firstStep time.Duration // when the service was first asked or signalled
+	signalled bool
+	giveUpAt  time.Duration // on processes that cannot be signalled, or outlast SIGKILL
+	reportAt  time.Duration
+
+	exited  bool
+	status  exit.Status // of the service, or of a failed start
+	failure int         // the code of the first other process that failed
 }
 
 // New returns the state before anything has started.
 func New(config *Config) State {
-	return State{config: config, Timeout: Never, waitEnd: Never, giveUpAt: Never, reportAt: Never}
+	return State{config: config, waits: waitsOf(config), Timeout: Never, stageEnd: Never, giveUpAt: Never, reportAt: Never}
 }
 
 // Ready reports whether the service should get new work.
-func (s State) Ready() bool { return s.Phase == Running && s.ChecksPass }
+func (s State) Ready() bool { return s.Phase == Running && s.checksPass }
 
 // Live reports whether the container should be left alone.
 func (s State) Live() bool {
@@ -97,17 +93,12 @@ func (s State) Live() bool {
 	return s.Phase < flip && !s.Failing
 }
 
-// Passes returns signals for which Step would change nothing and ask only to
-// forward them as they are, unless one is the service's graceful signal.
-func (s State) Passes() sigset.Set {
-	if s.Phase != Running {
-		return 0
+// Stage returns the stage in hand, or "".
+func (s State) Stage() Stage {
+	if s.stage == nil {
+		return ""
 	}
-	passes := forward.Forwardable &^ s.config.StopOn
-	for sig := range s.config.Rewrites {
-		passes &^= sigset.Of(sig)
-	}
-	return passes
+	return s.stage.name
 }
 
 // KillAt returns when SIGKILL is due.
@@ -115,14 +106,15 @@ func (s State) KillAt() time.Duration { return later(s.Began, s.Timeout) }
 
 // Next returns when Step must be given a Deadline event.
 func (s State) Next() time.Duration {
-	if s.Phase >= Killing {
-		return s.waitEnd
+	switch s.Phase {
+	case Killing:
+		return s.giveUpAt
+	case Finishing, Done:
+		return s.stageEnd
+	default:
+		return min(s.KillAt(), s.stageEnd, s.giveUpAt, s.reportAt, s.rungAt())
 	}
-	return min(s.KillAt(), s.waitEnd, s.giveUpAt, s.reportAt, s.rungAt())
 }
-
-// WaitsForConnections reports whether requests in flight hold the stop signal.
-func (s State) WaitsForConnections() bool { return s.connections }
 
 func (s State) rungAt() time.Duration {
 	if s.Phase != Stopping || s.rung >= len(s.config.Ladder) {
@@ -131,45 +123,13 @@ func (s State) rungAt() time.Duration {
 	return later(s.firstStep, s.config.Ladder[s.rung].After)
 }
 
-// waitLimit is the latest end of a wait that must leave time for the signal.
-func (s State) waitLimit() time.Duration {
-	if s.Timeout == Never {
+// serving reports whether there is a service to prepare for its stop.
+func (s State) serving() bool { return s.Started && !s.exited }
+
+// share returns the time at which some quarters of span have passed since the stop began.
+func (s State) share(span, quarters time.Duration) time.Duration {
+	if span == Never {
 		return Never
 	}
-	return later(s.Began, s.Timeout/4*3)
-}
-
-// ExitCode returns the code to exit with. It is final from Finishing on.
-func (s State) ExitCode() int {
-	if s.Cause == NeverStarted {
-		return s.status.Code()
-	}
-	code := s.status.Code()
-	switch {
-	case s.byItself:
-	case s.Killed:
-		code = 128 + int(syscall.SIGKILL)
-	case !s.Started:
-		code = 128 + int(s.Request)
-	case s.leftover != 0 && (s.isStopCode(code) || code == 0 && s.config.FollowDaemon):
-		code = s.leftover
-	}
-	if slices.Contains(s.config.SuccessCodes, code) {
-		code = 0
-	}
-	switch {
-	case code == 0 && s.Cause == Unhealthy:
-		return 1
-	case code == 0 && s.Cause == Requested && s.config.FailIfInterrupted:
-		return 128 + int(s.Request)
-	}
-	return code
-}
-
-// isStopCode reports whether code is what a process ends with, or a shell
-// reports, when a signal of this stop kills it.
-func (s State) isStopCode(code int) bool {
-	sig := syscall.Signal(code - 128)
-	return sig == s.order.Signal || sig == syscall.SIGTERM ||
-		slices.ContainsFunc(s.config.Ladder, func(r Rung) bool { return r.Signal == sig })
+	return later(s.Began, span/4*quarters)
 }

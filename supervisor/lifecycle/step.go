@@ -3,11 +3,19 @@ package lifecycle
 import (
 	"syscall"
 	"time"
-
-	"github.com/drainit/drainit/forward"
 )
 
-// step is one transition in the making.
+const (
+	// firstReport is when a stop first logs who is left. The time doubles after that.
+	firstReport = 2 * time.Second
+	// killPatience bounds the wait after SIGKILL, which a process in
+	// uninterruptible I/O or under another user outlasts.
+	killPatience = 2 * time.Second
+	// unreachablePatience bounds the wait when no process that is left can be signalled.
+	unreachablePatience = 10 * time.Second
+)
+
+// step is one transition in the making. Its methods are a stop, from top to bottom.
 type step struct {
 	State
 	now     time.Duration
@@ -17,60 +25,9 @@ type step struct {
 // Step returns the state after an event at the time now, and the actions that
 // it calls for, in order.
 func Step(state State, now time.Duration, event Event) (State, []Action) {
-	if state.Phase == Done {
-		return state, nil
-	}
 	s := step{State: state, now: now}
-	switch event.Kind {
-	case Deadline:
-		s.deadline()
-	case Signal:
-		s.signal(event)
-	case Started:
-		if s.Phase == Starting {
-			s.Phase, s.Started = Running, true
-		}
-	case StartFailed:
-		if s.Phase == Starting {
-			s.status = event.Status
-			s.begin(NeverStarted, forward.Order{Signal: syscall.SIGTERM})
-		}
-	case Exited:
-		s.serviceExited(event)
-	case OrphanExited:
-		if code := event.Status.Code(); s.Phase == Stopping && s.leftover == 0 && !s.isStopCode(code) {
-			s.leftover = code
-		}
-	case Empty:
-		if s.Phase > Running && s.Phase < Finishing {
-			s.finish()
-		}
-	case Reachable:
-		if event.OK {
-			s.giveUpAt = Never
-		} else if s.Phase == Stopping && s.Timeout == Never {
-			s.giveUpAt = min(s.giveUpAt, now+unreachablePatience)
-		}
-	case Readiness:
-		if s.Phase == Running {
-			s.ChecksPass, s.BeenReady = event.OK, s.BeenReady || event.OK
-		}
-	case Liveness:
-		if s.Phase == Running {
-			if s.Failing = !event.OK; s.Failing && s.config.StopIfUnhealthy {
-				s.begin(Unhealthy, s.orderFor(syscall.SIGTERM))
-			}
-		}
-	case Holds:
-		s.holds = !event.OK
-		s.endWaiting()
-	case Drained:
-		if s.connections {
-			s.connections, s.waitEnd = false, Never
-			s.endWaiting()
-		}
-	case HookDone:
-		s.hookDone(event.OK)
+	if state.Phase != Done {
+		event.apply(&s)
 	}
 	return s.State, s.actions
 }
@@ -78,112 +35,79 @@ func Step(state State, now time.Duration, event Event) (State, []Action) {
 func (s *step) do(action Action) { s.actions = append(s.actions, action) }
 
 // orderFor returns what the service gets when sig stops it.
-func (s *step) orderFor(sig syscall.Signal) forward.Order {
+func (s *step) orderFor(sig syscall.Signal) Order {
 	if ladder := s.config.Ladder; len(ladder) > 0 {
-		return forward.Order{Signal: ladder[0].Signal, Chosen: true}
+		return Order{Signal: ladder[0].Signal, Chosen: true}
 	}
-	if to, rewritten := s.config.Rewrites.Apply(sig); rewritten && to != 0 {
-		return forward.Order{Signal: to, Chosen: true}
+	if to, rewritten := s.config.Rewrites.apply(sig); rewritten && to != 0 {
+		return Order{Signal: to, Chosen: true}
 	}
-	return forward.Order{Signal: sig}
-}
-
-func (s *step) signal(event Event) {
-	sig := event.Signal
-	to, rewritten := s.config.Rewrites.Apply(sig)
-	graceful := event.OK && !rewritten && len(s.config.Ladder) == 0
-	request := s.config.StopOn.Has(sig) || graceful
-	switch {
-	case to == 0 || s.Phase >= Killing:
-	case request && s.Phase <= Running:
-		order := s.orderFor(sig)
-		order.ServerOnly = graceful
-		if s.Phase == Starting { // a hook is not the program that --stop-signal describes
-			order = forward.Order{Signal: sig, ServerOnly: graceful}
-		}
-		s.Request = sig
-		s.begin(Requested, order)
-	case request && s.Phase < Stopping:
-		if sig == syscall.SIGINT {
-			s.abandonWaits()
-			s.stop()
-		}
-	case request && s.Cause != Requested && s.Request == 0:
-		// This stop began by itself and has signalled already. To forward the
-		// platform's first request would be a second signal.
-		s.Request = sig
-	case s.Phase > Starting:
-		s.do(Action{Kind: Forward, Order: forward.Order{Signal: to, Chosen: rewritten}})
-	}
+	return Order{Signal: sig}
 }
 
 // begin starts a stop. Nothing later moves its deadline.
-func (s *step) begin(cause Cause, order forward.Order) {
+func (s *step) begin(cause Cause, order Order) {
 	s.Cause, s.order, s.Began, s.Timeout = cause, order, s.now, s.config.OwnTimeout
 	if cause == Requested {
 		s.Timeout = s.config.Timeout
 	}
 	s.reportAt = s.now + firstReport
-	s.do(Action{Kind: BeginStop})
-
-	delay := s.config.DrainDelay
-	if delay >= s.Timeout { // the timeout is automatic, and shorter than the one that the delay was meant for
-		delay = s.Timeout / 2
-	}
-	if delay > 0 && s.serving() {
-		s.Phase, s.waitEnd = Draining, later(s.now, delay)
-	} else {
-		s.wait()
-	}
+	s.do(BeginStop{})
+	s.nextWait()
 }
 
-// serving reports whether there is a service to prepare for its stop.
-func (s *step) serving() bool { return s.Started && !s.exited }
-
-func (s *step) wait() {
-	s.Phase, s.waitEnd = Waiting, Never
-	if s.config.DrainConnections && s.serving() {
-		s.connections, s.waitEnd = true, s.waitLimit()
-		s.do(Action{Kind: WatchConnections})
+// nextWait enters the next stage that applies, or else stops the service.
+func (s *step) nextWait() {
+	for len(s.waits) > 0 {
+		next := &s.waits[0]
+		if s.waits = s.waits[1:]; s.enter(next) {
+			return
+		}
 	}
-	s.endWaiting()
+	s.stopService()
 }
 
-// endWaiting moves on if nothing is left to wait for.
-func (s *step) endWaiting() {
-	if s.Phase != Waiting || s.connections || s.holds {
-		return
-	}
-	if s.config.PreStop && s.serving() && s.runHook(PreStop, s.waitLimit()) {
-		s.Phase = Preparing
-	} else {
-		s.stop()
-	}
-}
-
-// runHook starts a hook if there is time for it.
-func (s *step) runHook(hook Hook, limit time.Duration) bool {
-	if limit <= s.now {
-		s.do(Action{Kind: AbandonHook, Hook: hook})
+// enter begins a stage, if it applies and there is time for it.
+func (s *step) enter(next *stage) bool {
+	end := next.end(s)
+	switch {
+	case next.needsService && !s.serving():
+		return false
+	case end <= s.now:
+		s.do(Skip{next.name})
 		return false
 	}
-	s.hook, s.waitEnd = hook, min(later(s.now, s.config.HookTimeout), limit)
-	s.do(Action{Kind: RunHook, Hook: hook})
+	s.Phase, s.stage, s.stageEnd = next.phase, next, end
+	if end != Never {
+		end -= s.now
+	}
+	s.do(Enter{next.name, end})
 	return true
 }
 
-func (s *step) abandonWaits() {
-	if s.connections {
-		s.do(Action{Kind: AbandonConnections})
+func (s *step) abandon() {
+	if s.stage != nil {
+		s.do(Abandon{s.stage.name})
 	}
-	if s.hook != "" {
-		s.do(Action{Kind: AbandonHook, Hook: s.hook})
-	}
-	s.connections, s.hook, s.waitEnd = false, "", Never
+	s.stage, s.stageEnd = nil, Never
 }
 
-// stop takes the first step of stopping the service.
-func (s *step) stop() {
+// after does what follows a stage.
+func (s *step) after(ended Stage, failed bool) {
+	switch ended {
+	case Ask:
+		if failed {
+			s.signalOnce()
+		}
+	case PostStop:
+		s.exit()
+	default:
+		s.nextWait()
+	}
+}
+
+// stopService takes the first step of stopping the service.
+func (s *step) stopService() {
 	s.Phase, s.firstStep = Stopping, s.now
 	switch ladder := s.config.Ladder; {
 	case !s.Started:
@@ -191,114 +115,33 @@ func (s *step) stop() {
 	case len(ladder) > 0 && ladder[0].After == 0:
 		s.rung = 1
 	}
-	// The waits may have used their three quarters. Asking then gets half of the rest.
-	limit := max(s.waitLimit(), s.now+(s.KillAt()-s.now)/2)
-	if !s.config.Ask || !s.serving() || !s.runHook(Ask, limit) {
-		s.sweep()
+	if !s.config.Ask || !s.enter(&ask) {
+		s.signalOnce()
 	}
 }
 
-// sweep sends the first stop signal, unless one has gone out.
-func (s *step) sweep() {
-	if !s.swept {
-		s.swept = true
-		if s.Started && s.rung == 0 && len(s.config.Ladder) > 0 {
-			s.rung = 1 // its first rung was to follow the asking, and goes out now
-		}
-		s.do(Action{Kind: Sweep, Order: s.order})
+// signalOnce sends the first stop signal, unless one has gone out.
+func (s *step) signalOnce() {
+	if !s.signalled {
+		s.rung = max(s.rung, 1) // a first rung that was to follow the asking goes out now
+		s.signal(s.order)
 	}
 }
 
-func (s *step) hookDone(ok bool) {
-	hook := s.hook
-	if hook == "" {
-		return
-	}
-	s.hook, s.waitEnd = "", Never
-	switch hook {
-	case PreStop:
-		s.stop()
-	case Ask:
-		if !ok {
-			s.sweep()
-		}
-	case PostStop:
-		s.exit()
-	}
-}
-
-func (s *step) serviceExited(event Event) {
-	if s.exited || s.Phase == Starting || s.Phase >= Finishing {
-		return
-	}
-	if s.config.FollowDaemon && event.OK && event.Status.Code() == 0 && s.Started && s.Phase < Stopping {
-		s.do(Action{Kind: Follow})
-		return
-	}
-	s.exited, s.byItself, s.status = true, s.Phase < Stopping, event.Status
-	switch s.Phase {
-	case Running:
-		s.begin(ServiceEnded, s.orderFor(syscall.SIGTERM))
-	case Draining, Waiting:
-		s.abandonWaits()
-		s.wait()
-	case Stopping:
-		s.sweep()
-	case Starting, Preparing, Killing, Finishing, Done:
-	}
-}
-
-func (s *step) deadline() {
-	if s.Phase < Killing && s.now >= min(s.KillAt(), s.giveUpAt) {
-		s.do(Action{Kind: Kill})
-		s.abandonWaits()
-		s.Phase, s.Killed, s.waitEnd = Killing, true, s.now+killPatience
-		return
-	}
-	if s.now >= s.waitEnd {
-		s.waitExpired()
-	}
-	if s.now >= s.rungAt() {
-		order := forward.Order{Signal: s.config.Ladder[s.rung].Signal, Chosen: true}
-		s.rung, s.swept = s.rung+1, true
-		s.do(Action{Kind: Sweep, Order: order})
-	}
-	if s.Phase < Killing && s.now >= s.reportAt {
-		for s.reportAt <= s.now {
-			s.reportAt = later(s.reportAt, s.reportAt-s.Began)
-		}
-		s.do(Action{Kind: Report})
-	}
-}
-
-func (s *step) waitExpired() {
-	s.abandonWaits()
-	switch s.Phase {
-	case Draining:
-		s.wait()
-	case Waiting:
-		s.endWaiting()
-	case Preparing:
-		s.stop()
-	case Stopping:
-		s.sweep()
-	case Killing:
-		s.finish()
-	case Finishing:
-		s.exit()
-	case Starting, Running, Done:
-	}
+func (s *step) signal(order Order) {
+	s.signalled = true
+	s.do(order)
 }
 
 // finish follows the end of the last descendant.
 func (s *step) finish() {
-	s.Phase, s.connections, s.hook, s.waitEnd = Finishing, false, "", Never
-	if !s.config.PostStop || !s.Started || !s.runHook(PostStop, Never) {
+	s.Phase, s.stage, s.stageEnd = Finishing, nil, Never
+	if !s.config.PostStop || !s.Started || !s.enter(&postStop) {
 		s.exit()
 	}
 }
 
 func (s *step) exit() {
-	s.Phase, s.waitEnd = Done, Never
-	s.do(Action{Kind: Exit})
+	s.Phase = Done
+	s.do(Exit{})
 }

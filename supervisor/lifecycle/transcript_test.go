@@ -11,9 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drainit/drainit/forward"
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/sigset"
-	"github.com/drainit/drainit/reaper"
 )
 
 var update = flag.Bool("update", false, "rewrite the right-hand sides of the transcripts")
@@ -56,7 +57,7 @@ func TestTranscripts(t *testing.T) {
 
 func replay(t *testing.T, before State, words []string) (State, string) {
 	now, event := duration(t, words[0]), parseEvent(t, words[1:])
-	if event.Kind == Deadline && now != before.Next() {
+	if event == (Deadline{}) && now != before.Next() {
 		t.Fatalf("%q: the deadline is at %s", words, before.Next())
 	}
 	if now > before.Next() {
@@ -73,20 +74,30 @@ func replay(t *testing.T, before State, words []string) (State, string) {
 	if before.Live() != after.Live() {
 		effects = append(effects, "live="+strconv.FormatBool(after.Live()))
 	}
-	line := fmt.Sprintf("%-6s %-18s -> %-9s %s", words[0], strings.Join(words[1:], " "), after.Phase, strings.Join(effects, ", "))
+	line := fmt.Sprintf("%-6s %-20s -> %-9s %s", words[0], strings.Join(words[1:], " "), after.Phase, strings.Join(effects, ", "))
 	return after, strings.TrimSpace(line)
 }
 
-func describe(a Action, s State) string {
-	sig := forward.Name(a.Order.Signal)
-	if a.Order.ServerOnly {
-		sig += " for the server"
+func describe(action Action, s State) string {
+	name := func(sig syscall.Signal) string { return strings.TrimPrefix(unix.SignalName(sig), "SIG") }
+	switch a := action.(type) {
+	case Forward:
+		return "forward " + name(a.Signal)
+	case Order:
+		if a.ServerOnly {
+			return "send " + name(a.Signal) + " for the server"
+		}
+		return "send " + name(a.Signal)
+	case Enter:
+		return "enter " + string(a.Stage)
+	case Abandon:
+		return "end " + string(a.Stage)
+	case Skip:
+		return "skip " + string(a.Stage)
+	case Exit:
+		return "exit " + strconv.Itoa(s.ExitCode())
 	}
-	return map[ActionKind]string{
-		Forward: "forward " + sig, BeginStop: "begin", WatchConnections: "watch connections", AbandonConnections: "give up on connections",
-		RunHook: "run " + string(a.Hook), AbandonHook: "abandon " + string(a.Hook), Sweep: "send " + sig, Follow: "follow",
-		Report: "report", Kill: "KILL all", Exit: "exit " + strconv.Itoa(s.ExitCode()),
-	}[a.Kind]
+	return map[Action]string{BeginStop{}: "begin", Follow{}: "follow", Report{}: "report", Kill{}: "KILL all"}[action]
 }
 
 func duration(t *testing.T, text string) time.Duration {
@@ -100,19 +111,16 @@ func duration(t *testing.T, text string) time.Duration {
 	return d
 }
 
-func signal(text string) syscall.Signal {
-	sig, _ := forward.Parse(text)
-	return sig
-}
+func signal(text string) syscall.Signal { return unix.SignalNum("SIG" + text) }
 
 func parseConfig(t *testing.T, words []string) *Config {
 	c := &Config{
 		Timeout: 10 * time.Second, OwnTimeout: 10 * time.Second, HookTimeout: 10 * time.Second, LiveUntil: UntilExit,
-		StopOn: sigset.Of(syscall.SIGTERM, syscall.SIGINT), Rewrites: forward.Rewrites{},
+		StopOn: sigset.Of(syscall.SIGTERM, syscall.SIGINT), Rewrites: Rewrites{},
 	}
 	durations := map[string]*time.Duration{"timeout": &c.Timeout, "drain-delay": &c.DrainDelay, "hook-timeout": &c.HookTimeout}
 	switches := map[string]*bool{
-		"drain-connections": &c.DrainConnections, "pre-stop": &c.PreStop, "stop-command": &c.Ask, "post-stop": &c.PostStop,
+		"drain-connections": &c.DrainConnections, "holds": &c.Holds, "pre-stop": &c.PreStop, "stop-command": &c.Ask, "post-stop": &c.PostStop,
 		"follow-daemon": &c.FollowDaemon, "fail-if-interrupted": &c.FailIfInterrupted, "stop-if-unhealthy": &c.StopIfUnhealthy,
 	}
 	for _, word := range words {
@@ -138,24 +146,18 @@ func parseConfig(t *testing.T, words []string) *Config {
 }
 
 func parseEvent(t *testing.T, words []string) Event {
+	value := append(words, "")[1]
+	status := exit.Status{Signal: signal(value)}
+	status.Exit, _ = strconv.Atoi(value)
 	event, known := map[string]Event{
-		"deadline": {Kind: Deadline}, "signal": {Kind: Signal}, "graceful": {Kind: Signal, OK: true},
-		"started": {Kind: Started}, "start-failed": {Kind: StartFailed}, "exited": {Kind: Exited}, "forked": {Kind: Exited, OK: true},
-		"orphan": {Kind: OrphanExited}, "empty": {Kind: Empty}, "reachable": {Kind: Reachable, OK: true}, "unreachable": {Kind: Reachable},
-		"ready": {Kind: Readiness, OK: true}, "unready": {Kind: Readiness}, "healthy": {Kind: Liveness, OK: true}, "unhealthy": {Kind: Liveness},
-		"held": {Kind: Holds}, "released": {Kind: Holds, OK: true}, "drained": {Kind: Drained},
-		"hook-done": {Kind: HookDone, OK: true}, "hook-failed": {Kind: HookDone},
+		"deadline": Deadline{}, "signal": Signal{Signal: status.Signal}, "graceful": Signal{Signal: status.Signal, Graceful: true},
+		"started": Started{}, "start-failed": StartFailed{status.Exit}, "exited": ServiceExited{status, true}, "forked": ServiceExited{status, false},
+		"orphan": Ended{status}, "empty": Empty{}, "reachable": Reachable(true), "unreachable": Reachable(false),
+		"ready": Readiness(true), "unready": Readiness(false), "healthy": Liveness(true), "unhealthy": Liveness(false),
+		"done": StageEnded{Stage(value), false}, "failed": StageEnded{Stage(value), true},
 	}[words[0]]
 	if !known {
 		t.Fatalf("unknown event %q", words)
-	}
-	if len(words) > 1 {
-		event.Signal = signal(words[1])
-		if code, err := strconv.Atoi(words[1]); err == nil {
-			event.Status = reaper.Status{Exit: code}
-		} else {
-			event.Status = reaper.Status{Signal: event.Signal}
-		}
 	}
 	return event
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drainit/drainit/internal/procfs"
 	"github.com/drainit/drainit/test/rig"
 )
 
@@ -95,7 +96,7 @@ func TestExitInTimeIsNoTimeoutWhenDrainitRunsLate(t *testing.T) {
 	r.Out.Await("got TERM")
 	r.Signal(syscall.SIGSTOP)
 	rig.Must(t, syscall.Kill(service.PID, syscall.SIGUSR2))
-	rig.Eventually(t, "the service to exit", func() bool { return !service.Alive() })
+	rig.Eventually(t, "the service to exit", func() bool { return !procfs.Alive(service.ID) })
 	time.Sleep(2 * time.Second) // the pause is what is being tested
 	r.Signal(syscall.SIGCONT)
 	r.Exits(0)
@@ -107,4 +108,49 @@ func TestExitOfAKilledDrainitTakesTheServiceAlong(t *testing.T) {
 	r.Out.Await("ready")
 	r.Signal(syscall.SIGKILL)
 	r.Exits(-9) // which waits for the service to close its stderr
+}
+
+func TestExitOfAKilledWorkerIsNeverZero(t *testing.T) {
+	t.Parallel()
+	for name, more := range map[string]flags{
+		"alone":         nil,
+		"a hook":        {"--pre-stop", "true"},
+		"an exec check": quickChecks(rig.Port(), "--live-check", "exec:sleep 1000"),
+	} {
+		parallel(t, name, func(t *testing.T) {
+			r := rig.Drain(t, with(append(more, "-e", "143"), "sh", "-c", "puppet worker -drain 1h; :")...)
+			r.Out.Await("worker ready")
+			r.Signal(syscall.SIGTERM)
+			r.Out.Await("worker got")
+			rig.Must(t, syscall.Kill(awaitProcess(t, r, "puppet").PID, syscall.SIGKILL))
+			r.Exits(137)
+		})
+	}
+}
+
+func TestExitOf75IsAFailureUnderHolds(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--holds", "-e", "143", "sh", "-c", "puppet worker -drain 10ms -exit 75; :")
+	r.Out.Await("worker ready")
+	r.Stops(75)
+}
+
+func TestExitOfAWrapperDuringPreStopHidesNoKill(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "-t", "2s", "--pre-stop", `sh -c 'kill -USR2 $DRAINIT_SERVICE_PID; while kill -0 $DRAINIT_SERVICE_PID; do :; done'`,
+		"sh", "-c", "trap 'exit 0' USR2; puppet worker -drain 1h & wait")
+	r.Out.Await("worker ready")
+	r.Stops(137)
+}
+
+func TestExitOfAServiceThatProcHides(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	for script, want := range map[string]int{"exec $0": 0, "$0; :": 143} {
+		r := rig.Start(t, rig.Spec{Setup: rig.Setup{Proc: rig.HiddenProc, User: 1234}, Dir: "/",
+			Args: flags{"sh", "-c", script, "puppet worker -undumpable -drain 10ms"}})
+		r.Out.Await("worker ready")
+		r.Stops(want)
+		r.Out.Has("worker done")
+	}
 }

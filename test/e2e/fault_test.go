@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 	"github.com/drainit/drainit/test/rig"
 )
@@ -203,7 +204,7 @@ func TestFaultTwentyThousandOrphans(t *testing.T) {
 func zombies(r *rig.Run) (n int) {
 	pids, _ := procfs.Numbers("/proc")
 	for _, pid := range pids {
-		if p, _ := procfs.Read(pid); p.Parent == r.PID() && p.State == procfs.Zombie {
+		if p, _ := procfs.Read(pid); p.Parent == r.PID() && p.State == process.Zombie {
 			n++
 		}
 	}
@@ -244,7 +245,7 @@ func TestFaultEarlyStop(t *testing.T) {
 		for sent, first := false, true; !sent; first = false {
 			p, _ := procfs.Read(cmd.Process.Pid)
 			rig.Must(t, cmd.Process.Signal(syscall.SIGTERM))
-			if sent = p.Caught.Has(syscall.SIGTERM) || p.State == procfs.Zombie; !sent && first {
+			if sent = p.Caught.Has(syscall.SIGTERM) || p.State == process.Zombie; !sent && first {
 				lost++
 			}
 		}

@@ -109,7 +109,7 @@ func TestHoldManyAtOnceEndWithTheirHolders(t *testing.T) {
 			rig.Must(t, syscall.Kill(p.PID, syscall.SIGKILL))
 		}
 	}
-	r.Exits(0)
+	r.Exits(137) // the holders were killed during the stop
 }
 
 func TestHoldRunsToTheDeadline(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 	"github.com/drainit/drainit/internal/sigset"
 	"github.com/drainit/drainit/test/rig"
@@ -178,7 +179,7 @@ func TestSignalTSTPDoesNotFreezeAService(t *testing.T) {
 	sleeper := awaitProcess(t, r, "sleep")
 	r.Signal(syscall.SIGTSTP)
 	r.Event("signal_dropped")
-	if p, err := procfs.Read(sleeper.PID); err != nil || p.State == procfs.Stopped {
+	if p, err := procfs.Read(sleeper.PID); err != nil || p.State == process.Stopped {
 		t.Fatalf("the service is %c: %v", p.State, err)
 	}
 	r.Stops(143)

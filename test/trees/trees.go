@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 )
 
@@ -76,10 +77,10 @@ func (c Case) Drained(dir, output string) bool {
 // Settled reports whether the tree below init is in the state that the case is
 // about. The worker may say that it is ready before its wrappers are waiting.
 func (c Case) Settled(init int) bool {
-	tree, _ := procfs.Tree(func(p procfs.Process) bool { return p.Parent == init })
+	tree, _ := procfs.Tree(func(p process.Process) bool { return p.Parent == init })
 	frozen := false
 	for _, p := range tree {
-		frozen = frozen || p.State == procfs.Stopped
+		frozen = frozen || p.State == process.Stopped
 		if p.Name != "puppet" && p.State != 'S' || p.Name == "npm start" && !p.Handles(syscall.SIGTERM) {
 			return false
 		}

@@ -1,10 +1,10 @@
-package forward
+package plan
 
-import "github.com/drainit/drainit/internal/procfs"
+import "github.com/drainit/drainit/internal/process"
 
 // pipeGraph tells whether a pipe reader still has a writer to wait for.
 type pipeGraph struct {
-	processes map[int]procfs.Process
+	processes map[int]process.Process
 	notes     map[int]*note
 }
 
@@ -12,7 +12,7 @@ func (w *Sweep) newPipeGraph(s Snapshot, notes map[int]*note) pipeGraph {
 	g := pipeGraph{notes: notes}
 	for _, p := range s.Processes {
 		if len(p.Writers) > 0 {
-			g.processes = make(map[int]procfs.Process, len(s.Processes))
+			g.processes = make(map[int]process.Process, len(s.Processes))
 			for _, p := range s.Processes {
 				g.processes[p.PID] = p
 			}
@@ -23,7 +23,7 @@ func (w *Sweep) newPipeGraph(s Snapshot, notes map[int]*note) pipeGraph {
 }
 
 // isFed reports whether reader has a writer that will end without it.
-func (g pipeGraph) isFed(reader procfs.Process) bool {
+func (g pipeGraph) isFed(reader process.Process) bool {
 	for _, writer := range reader.Writers {
 		if !g.waitsOn(writer, reader.PID, map[int]bool{}) {
 			return true

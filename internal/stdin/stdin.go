@@ -1,4 +1,5 @@
-package supervisor
+// Package stdin relays drainit's input to the service, for --stop-stdin.
+package stdin
 
 import (
 	"errors"
@@ -21,26 +22,38 @@ const (
 	backgroundRetry = 500 * time.Millisecond
 )
 
-// stdinRelay copies drainit's stdin to the service through a pipe, so that the
+// Relay copies drainit's stdin to the service through a pipe, so that the
 // stop can write to it too. The pipe stays open past the end of the user's
 // input, for the same reason.
-type stdinRelay struct {
+type Relay struct {
 	service, fd int // the two ends
+	loop        *poll.Loop
+	asking      *poll.Timer
 
 	mu      sync.Mutex
 	midLine bool
 }
 
-func newStdinRelay() (*stdinRelay, error) {
+// New returns a relay that has not begun to copy.
+func New(loop *poll.Loop) (*Relay, error) {
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 		return nil, fmt.Errorf("cannot create a pipe for --stop-stdin: %w", err)
 	}
-	return &stdinRelay{service: pipe[0], fd: pipe[1]}, unix.SetNonblock(pipe[1], true)
+	return &Relay{loop: loop, service: pipe[0], fd: pipe[1]}, unix.SetNonblock(pipe[1], true)
+}
+
+// Input returns the end of the pipe that the service reads.
+func (r *Relay) Input() int { return r.service }
+
+// Start begins to copy, once the service has its end.
+func (r *Relay) Start() {
+	_ = unix.Close(r.service)
+	go r.copy()
 }
 
 // copy runs beside the loop, because stdin may be a file that cannot be polled.
-func (r *stdinRelay) copy() {
+func (r *Relay) copy() {
 	buf := make([]byte, pipeAtomic)
 	for {
 		n, err := unix.Read(unix.Stdin, buf)
@@ -58,7 +71,7 @@ func (r *stdinRelay) copy() {
 }
 
 // pass writes the user's input, and waits for room if the pipe is full.
-func (r *stdinRelay) pass(text string) error {
+func (r *Relay) pass(text string) error {
 	for {
 		if err := r.write(text, false); !errors.Is(err, unix.EAGAIN) {
 			return err
@@ -71,7 +84,7 @@ func awaitDescriptor(fd int, event int16) {
 	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1)
 }
 
-func (r *stdinRelay) write(text string, onNewLine bool) error {
+func (r *Relay) write(text string, onNewLine bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if onNewLine && r.midLine {
@@ -84,11 +97,10 @@ func (r *stdinRelay) write(text string, onNewLine bool) error {
 	return err
 }
 
-// ask writes text as a line, and calls done once the service has read it.
-func (r *stdinRelay) ask(loop *poll.Loop, text string, done func(error)) {
+// Ask writes text as a line, and calls done once the service has read it.
+func (r *Relay) Ask(text string, done func(error)) {
 	written := false
-	var timer *poll.Timer
-	timer = loop.NewTimer(func() {
+	r.asking = r.loop.NewTimer(func() {
 		if !written {
 			err := r.write(strings.TrimSuffix(text, "\n")+"\n", true)
 			if written = err == nil; errors.Is(err, unix.EPIPE) {
@@ -99,8 +111,11 @@ func (r *stdinRelay) ask(loop *poll.Loop, text string, done func(error)) {
 		if unread, _ := unix.IoctlGetUint32(r.fd, unix.TIOCINQ); written && unread == 0 {
 			done(nil)
 		} else {
-			timer.After(unreadInterval)
+			r.asking.After(unreadInterval)
 		}
 	})
-	timer.At(0)
+	r.asking.At(0)
 }
+
+// Cancel ends an Ask without an answer.
+func (r *Relay) Cancel() { r.asking.Stop() }

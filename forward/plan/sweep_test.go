@@ -1,4 +1,4 @@
-package forward
+package plan
 
 import (
 	"flag"
@@ -10,10 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
-	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sigset"
+	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 func TestMain(m *testing.M) {
@@ -30,13 +33,13 @@ var term = sigset.Of(syscall.SIGTERM)
 func scene(text string) Snapshot {
 	s := Snapshot{SeesHandlers: true}
 	for item := range strings.SplitSeq(text, ",") {
-		var p procfs.Process
+		var p process.Process
 		_, _ = fmt.Sscanf(strings.TrimSpace(item), "%d<%d %s", &p.PID, &p.Parent, &p.Name)
 		p.Top, p.Group, p.Shell = p.Parent == 1, 2, p.Name == "sh"
 		for _, trait := range strings.Fields(item)[2:] {
 			switch trait {
 			case "traps":
-				p.Caught = term | GracefulSignals
+				p.Caught = term | known.GracefulSignals
 			case "ignores":
 				p.Ignored = term
 			case "blocks":
@@ -90,11 +93,11 @@ func TestSweepTiming(t *testing.T) {
 		"handlers out of sight":        {{0, "2<1 sh thin, 3<2 w", "TERM>2"}, {1, "3<1 w thin", ""}, {3001, "3<1 w thin", "TERM>3"}},
 		"a server":                     {{0, "2<1 sh, 3<2 nginx traps, 4<2 httpd", "TERM>2"}, {1, "3<1 nginx traps, 4<1 httpd", "QUIT>3 TERM>4"}},
 	} {
-		sweep := NewSweep(Order{Signal: syscall.SIGTERM})
+		sweep := NewSweep(lifecycle.Order{Signal: syscall.SIGTERM})
 		for _, m := range moments {
 			var sent []string
 			for _, d := range sweep.Step(m.ms*time.Millisecond, scene(m.scene)).Deliveries {
-				sent = append(sent, fmt.Sprint(Name(d.Signal), ">", d.To.PID))
+				sent = append(sent, fmt.Sprint(unix.SignalName(d.Signal)[3:], ">", d.To.PID))
 			}
 			if got := strings.Join(sent, " "); got != m.sent {
 				t.Errorf("%s, at %d ms: sent %q, want %q", name, m.ms, got, m.sent)
@@ -107,23 +110,23 @@ func TestSweepTiming(t *testing.T) {
 // most one signal, none gets one after it was reaped, and the sweep ends.
 func TestSweepSignalsLiveProcessesOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var live []procfs.Process
+		var live []process.Process
 		count := rapid.IntRange(1, 8).Draw(t, "processes")
 		for pid := 2; pid < 2+count; pid++ {
-			p := procfs.Process{ID: procfs.ID{PID: pid}, Parent: rapid.IntRange(1, pid-1).Draw(t, "parent"), Shell: rapid.Bool().Draw(t, "shell")}
+			p := process.Process{ID: process.ID{PID: pid}, Parent: rapid.IntRange(1, pid-1).Draw(t, "parent"), Shell: rapid.Bool().Draw(t, "shell")}
 			masks := rapid.SampledFrom([][2]sigset.Set{{}, {term, 0}, {0, term}}).Draw(t, "masks")
 			p.Caught, p.Ignored = masks[0], masks[1]
 			p.Writers = rapid.SliceOfN(rapid.IntRange(2, 1+count), 0, 2).Draw(t, "writers")
 			p.Piped = len(p.Writers) > 0
 			live = append(live, p)
 		}
-		sweep, signalled := NewSweep(Order{Signal: syscall.SIGTERM}), map[int]bool{}
+		sweep, signalled := NewSweep(lifecycle.Order{Signal: syscall.SIGTERM}), map[int]bool{}
 		for now := time.Duration(0); len(live) > 0; now += 400 * time.Millisecond {
 			if now > 5*time.Minute {
 				t.Fatalf("never signalled: %+v", live)
 			}
 			isLive := func(pid int) bool {
-				return slices.ContainsFunc(live, func(p procfs.Process) bool { return p.PID == pid })
+				return slices.ContainsFunc(live, func(p process.Process) bool { return p.PID == pid })
 			}
 			s := Snapshot{SeesHandlers: true}
 			for _, p := range live {
@@ -141,7 +144,7 @@ func TestSweepSignalsLiveProcessesOnce(t *testing.T) {
 				}
 				signalled[d.To.PID] = true
 			}
-			live = slices.DeleteFunc(live, func(p procfs.Process) bool {
+			live = slices.DeleteFunc(live, func(p process.Process) bool {
 				return signalled[p.PID] && (now > time.Minute || rapid.Bool().Draw(t, "exits")) ||
 					now < time.Second && rapid.IntRange(0, 9).Draw(t, "exits early") == 9
 			})

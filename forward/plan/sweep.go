@@ -1,13 +1,14 @@
-package forward
+// Package plan is the rule of who gets a stop signal, and when.
+package plan
 
 import (
 	"slices"
 	"syscall"
 	"time"
 
-	"github.com/drainit/drainit/internal/poll"
-	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sigset"
+	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 const (
@@ -27,7 +28,7 @@ var ignoredByDefault = sigset.Of(syscall.SIGWINCH, syscall.SIGURG, syscall.SIGCO
 
 // Snapshot is drainit's descendants at one moment.
 type Snapshot struct {
-	Processes    []procfs.Process // each after its parent
+	Processes    []process.Process // each after its parent
 	SeesHandlers bool
 	// Service lists the processes that are the service: one, or what a daemon
 	// left. It is empty once the service has exited.
@@ -36,21 +37,11 @@ type Snapshot struct {
 	Died syscall.Signal
 }
 
-func (s Snapshot) isService(p procfs.Process) bool { return slices.Contains(s.Service, p.PID) }
-
-// Order says which signal stops the service.
-type Order struct {
-	Signal syscall.Signal
-	// Chosen means that the user named Signal, so every process gets just that.
-	Chosen bool
-	// ServerOnly means that Signal is a server's graceful signal, which tells
-	// other programs nothing.
-	ServerOnly bool
-}
+func (s Snapshot) isService(p process.Process) bool { return slices.Contains(s.Service, p.PID) }
 
 // Delivery is one signal to send.
 type Delivery struct {
-	To     procfs.Process
+	To     process.Process
 	Signal syscall.Signal
 	Group  bool // to its whole process group
 }
@@ -72,40 +63,40 @@ type note struct {
 	late     bool  // it started after the first step
 	handles  bool  // it was seen able to act on its signal, and so to forward it
 	caught   bool  // it was seen with a handler, while it ran this program
-	caughtAs procfs.Image
+	caughtAs process.Image
 	drainBy  time.Duration // for a pipe reader whose writers have gone
 }
 
 // Sweep decides who gets one stop signal, and when. It has no clock and does no
 // I/O: its answers depend only on the snapshots and times that it is given.
 type Sweep struct {
-	order Order
+	order lifecycle.Order
 	// Group makes the first step signal the service's whole process group.
 	Group bool
 	// Interrupted, unless zero, is a process group that has had Ctrl-C.
 	Interrupted int
 
-	notes   map[procfs.ID]*note
+	notes   map[process.ID]*note
 	service *note // nil if the service had exited before the first step
 	begun   bool
 }
 
 // NewSweep returns a sweep that has signalled nobody.
-func NewSweep(order Order) *Sweep {
-	return &Sweep{order: order, notes: map[procfs.ID]*note{}}
+func NewSweep(order lifecycle.Order) *Sweep {
+	return &Sweep{order: order, notes: map[process.ID]*note{}}
 }
 
 // Plan is the outcome of one step.
 type Plan struct {
 	Deliveries []Delivery
-	Spared     []procfs.Process
+	Spared     []process.Process
 	// Next is when a step is due even if no process changes.
 	Next time.Duration
 }
 
 // Step returns what to send now. docs/shutdown.md gives the rules.
 func (w *Sweep) Step(now time.Duration, s Snapshot) Plan {
-	plan := Plan{Next: poll.Never}
+	plan := Plan{Next: lifecycle.Never}
 	byPID := w.takeNotes(s)
 	pipes := w.newPipeGraph(s, byPID)
 	for _, p := range s.Processes {
@@ -197,7 +188,7 @@ func (w *Sweep) grace(n *note, s Snapshot) time.Duration {
 
 // handlerHasGone reports whether a one-shot handler has fired. An exec also
 // removes handlers, but changes the image.
-func (n *note) handlerHasGone(p procfs.Process, sig syscall.Signal) bool {
+func (n *note) handlerHasGone(p process.Process, sig syscall.Signal) bool {
 	return n.caught && n.caughtAs.Same(p.Image) && !p.Caught.Has(sig)
 }
 
@@ -205,7 +196,7 @@ func (n *note) handlerHasGone(p procfs.Process, sig syscall.Signal) bool {
 func (n *note) drainedAt(now time.Duration, fed bool) time.Duration {
 	if fed {
 		n.drainBy = 0
-		return poll.Never
+		return lifecycle.Never
 	}
 	if n.drainBy == 0 {
 		n.drainBy = now + pipeGrace
@@ -214,7 +205,7 @@ func (n *note) drainedAt(now time.Duration, fed bool) time.Duration {
 }
 
 // signalFor returns the signal that stops p.
-func (w *Sweep) signalFor(p procfs.Process, s Snapshot) syscall.Signal {
+func (w *Sweep) signalFor(p process.Process, s Snapshot) syscall.Signal {
 	sig := w.order.Signal
 	if w.order.Chosen {
 		return sig
@@ -231,7 +222,7 @@ func (w *Sweep) signalFor(p procfs.Process, s Snapshot) syscall.Signal {
 	return sig
 }
 
-func (w *Sweep) deliver(plan *Plan, now time.Duration, p procfs.Process, s Snapshot, byPID map[int]*note) {
+func (w *Sweep) deliver(plan *Plan, now time.Duration, p process.Process, s Snapshot, byPID map[int]*note) {
 	sig := w.signalFor(p, s)
 	if w.Group && s.isService(p) && p.Group == p.PID {
 		w.deliverToGroup(plan, p, s, byPID)
@@ -261,7 +252,7 @@ func (w *Sweep) deliver(plan *Plan, now time.Duration, p procfs.Process, s Snaps
 
 // deliverToGroup uses one kill, which no fork can outrun, unless a server in the
 // group needs a signal of its own.
-func (w *Sweep) deliverToGroup(plan *Plan, leader procfs.Process, s Snapshot, byPID map[int]*note) {
+func (w *Sweep) deliverToGroup(plan *Plan, leader process.Process, s Snapshot, byPID map[int]*note) {
 	sig, uniform := w.signalFor(leader, s), true
 	var each []Delivery
 	for _, p := range s.Processes {
@@ -277,12 +268,12 @@ func (w *Sweep) deliverToGroup(plan *Plan, leader procfs.Process, s Snapshot, by
 	plan.Deliveries = append(plan.Deliveries, each...)
 }
 
-func ignores(p procfs.Process, sig syscall.Signal) bool {
+func ignores(p process.Process, sig syscall.Signal) bool {
 	return p.Ignored.Has(sig) || ignoredByDefault.Has(sig) && !p.Handles(sig)
 }
 
 // Reached reports whether the process has had the stop signal, from anyone.
-func (w *Sweep) Reached(id procfs.ID) bool {
+func (w *Sweep) Reached(id process.ID) bool {
 	n := w.notes[id]
 	return n != nil && n.progress >= signalled
 }

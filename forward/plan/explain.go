@@ -1,9 +1,9 @@
-package forward
+package plan
 
 import (
 	"syscall"
 
-	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/internal/process"
 )
 
 // Cause is why a process is still there. The values are public: see docs/logs.md.
@@ -25,7 +25,7 @@ const (
 
 // Straggler is a process that holds up a stop.
 type Straggler struct {
-	procfs.Process
+	process.Process
 	Cause  Cause
 	Signal syscall.Signal
 }
@@ -40,16 +40,16 @@ func (w *Sweep) Explain(s Snapshot) []Straggler {
 	return stragglers
 }
 
-func (w *Sweep) cause(p procfs.Process, sig syscall.Signal, s Snapshot) Cause {
+func (w *Sweep) cause(p process.Process, sig syscall.Signal, s Snapshot) Cause {
 	reached := w.Reached(p.ID)
 	switch {
-	case p.State == procfs.Stopped:
+	case p.State == process.Stopped:
 		return Stopped
 	case !reached && p.Piped:
 		return Reading
 	case !reached:
 		return Unsignalled
-	case p.State == procfs.Uninterruptible:
+	case p.State == process.Uninterruptible:
 		return Uninterruptible
 	case ignores(p, sig):
 		return Ignoring
@@ -61,7 +61,7 @@ func (w *Sweep) cause(p procfs.Process, sig syscall.Signal, s Snapshot) Cause {
 	return Finishing
 }
 
-func (w *Sweep) reachedChildren(shell procfs.Process, s Snapshot) bool {
+func (w *Sweep) reachedChildren(shell process.Process, s Snapshot) bool {
 	for _, p := range s.Processes {
 		if p.Parent != shell.PID {
 			continue
@@ -76,8 +76,7 @@ func (w *Sweep) reachedChildren(shell procfs.Process, s Snapshot) bool {
 }
 
 // Describe returns the cause in words, and what would help, if anything.
-func (s Straggler) Describe() (reason, fix string) {
-	sig := "SIG" + Name(s.Signal)
+func (s Straggler) Describe(sig string) (reason, fix string) {
 	switch s.Cause {
 	case Denied:
 		return "cannot be signalled (operation not permitted)", "give the container CAP_KILL, or run the process as drainit's user"

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/internal/sigset"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+const defaultStopOn = "TERM,INT"
+
+func (s *settings) stopOptions() []option {
+	l := &s.Lifecycle
+	return []option{
+		{name: "timeout", short: "t", value: "DUR", fallback: "auto", set: s.setTimeout,
+			help: "Time from the stop request to SIGKILL, every wait included. `none` never kills. `auto` is 9.5s on Cloud Run, none as PID 1 or on another container platform, and otherwise 10s."},
+		{name: "drain-delay", value: "DUR", fallback: "0", set: into(&l.DrainDelay, readDelay),
+			help: "Keep serving this long after readiness fails. It must be below the timeout."},
+		{name: "drain-connections", value: "PORT", set: s.setDrainPort,
+			help: "Then wait for the requests in flight on this port. It needs a finite timeout."},
+		{name: "holds", set: into(&s.Lifecycle.Holds, readSwitch),
+			help: "Accept holds, and wait for them before stopping the service."},
+		{name: "stop-on", value: "SIG,...", repeats: true, fallback: defaultStopOn, set: each(s.addStopOn),
+			help: "Signals that request a stop."},
+		{name: "stop-signal", value: "SIG[@DUR]", repeats: true, fallback: "the signal received", set: each(onto(&l.Ladder, readRung)),
+			help: "What the service gets. Repeat it for a ladder: `TERM`, then `INT@5s`, 5 s after the first step."},
+		{name: "stop-command", value: "CMD", set: into(&s.StopCommand, program.Split),
+			help: "Run this in place of the first signal. If it fails, signal."},
+		{name: "stop-stdin", value: "TEXT", set: into(&s.StopStdin, readText),
+			help: "Write this line to the service's stdin in place of the first signal. If it is not read, signal."},
+		{name: "pre-stop", value: "CMD", set: into(&s.PreStop, program.Split),
+			help: "Run this just before the stop signal."},
+		{name: "post-stop", value: "CMD", set: into(&s.PostStop, program.Split),
+			help: "Run this after the service, however it ended, with `$DRAINIT_EXIT_CODE`."},
+		{name: "hook-timeout", value: "DUR", fallback: "10s", set: into(&l.HookTimeout, readLimit),
+			help: "Limit for each of the four above, or `none`."},
+		{name: "group", short: "g", set: into(&s.Group, readSwitch),
+			help: "Send signals to the service's whole process group."},
+		{name: "follow-daemon", set: into(&l.FollowDaemon, readSwitch),
+			help: "A service that forks and exits 0 lives on in what it left."},
+		{name: "fail-if-interrupted", set: into(&l.FailIfInterrupted, readSwitch),
+			help: "After a stop request, exit with 128+signal where the service exits 0. For jobs."},
+	}
+}
+
+func (s *settings) signalOptions() []option {
+	return []option{
+		{name: "rewrite", short: "r", value: "FROM:TO", repeats: true, set: each(s.addRewrite),
+			help: "Forward FROM as TO; `0` drops it. A stop request stays one unless it is dropped."},
+		{name: "success-code", short: "e", value: "N", repeats: true, set: each(onto(&s.Lifecycle.SuccessCodes, readNumber(0, 255))),
+			help: "Report exit code N as 0."},
+		{name: "parent-death-signal", short: "p", value: "SIG", set: into(&s.ParentDeath, forward.Parse),
+			help: "drainit gets SIG when its own parent dies."},
+		{name: "subreaper", short: "s", set: when(func() {}),
+			help: "Adopt orphans when not PID 1. Always on; accepted as tini spells it."},
+		{name: "single-child", short: "c", set: when(func() { s.Group = false }),
+			help: "The opposite of `--group`, and the default; accepted as dumb-init spells it."},
+		{name: "warn-reaped", short: "w", set: into(&s.LogOrphans, readSwitch),
+			help: "Log each orphan that is reaped."},
+	}
+}
+
+func (s *settings) setTimeout(text string) (err error) {
+	if s.timeout = 0; fold(text) != "auto" {
+		s.timeout, err = readLimit(text)
+	}
+	return err
+}
+
+func (s *settings) setDrainPort(text string) (err error) {
+	if s.DrainPort = strings.TrimSpace(text); !strings.Contains(text, "${") {
+		_, err = health.ParseAddress(text)
+	}
+	return err
+}
+
+func (s *settings) addStopOn(text string) error {
+	sig, err := readIncoming(text)
+	if err == nil {
+		s.Lifecycle.StopOn |= sigset.Of(sig)
+	}
+	return err
+}
+
+func (s *settings) addRewrite(text string) error {
+	fromText, toText, found := strings.Cut(text, ":")
+	if !found {
+		return hint.New("it does not have the form FROM:TO", "write TERM:QUIT to replace a signal, or HUP:0 to drop one")
+	}
+	var to syscall.Signal
+	from, err := readIncoming(fromText)
+	if err == nil && strings.TrimSpace(toText) != "0" {
+		to, err = forward.Parse(toText)
+	}
+	s.Lifecycle.Rewrites[from] = to
+	return err
+}
+
+func (s *settings) checkStop() error {
+	l := &s.Lifecycle
+	switch {
+	// An image made for another platform must still start on Cloud Run.
+	case l.DrainDelay >= l.Timeout && (s.timeout != 0 || !s.platform.CloudRun):
+		return hint.New(fmt.Sprintf("--drain-delay %s is not below the timeout of %s", l.DrainDelay, l.Timeout),
+			"the timeout includes the delay: raise --timeout, or lower --drain-delay")
+	case l.DrainConnections && l.Timeout == lifecycle.Never:
+		return hint.New("--drain-connections "+s.DrainPort+" needs a finite timeout, and here there is none",
+			"add --timeout, a little below the platform's grace period, as in --timeout 25s")
+	case s.StopCommand != nil && s.StopStdin != "":
+		return hint.New("--stop-command and --stop-stdin both replace the first signal", "keep one of them")
+	case len(s.StopStdin) > 4000:
+		return hint.New("the text of --stop-stdin is over the limit of 4000 bytes", "shorten it, or use --stop-command")
+	}
+	return nil
+}
+
+func (s *settings) checkLadder() error {
+	l := &s.Lifecycle
+	for i, rung := range l.Ladder {
+		step := fmt.Sprintf("--stop-signal %s@%s", forward.Name(rung.Signal), rung.After)
+		switch {
+		case i == 0 && rung.After > 0 && !l.Ask:
+			return hint.New(step+" is timed from a first step, and there is none", "put one before it: --stop-signal TERM "+step)
+		case i > 0 && rung.After <= l.Ladder[i-1].After:
+			return hint.New(step+" does not come after the step before it",
+				"give each later step its time since the first, as in --stop-signal TERM --stop-signal INT@5s")
+		case rung.After > 0 && rung.After >= l.Timeout-l.DrainDelay && (s.timeout != 0 || !s.platform.CloudRun):
+			return hint.New(step+" would come after the timeout of "+l.Timeout.String(), "raise --timeout, or make the step earlier")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,20 @@
+package forward
+
+import (
+	"syscall"
+
+	"github.com/drainit/drainit/internal/process"
+)
+
+// Observer hears what this package has done, for the log.
+type Observer interface {
+	Forwarded(sig syscall.Signal)
+	Dropped(sig syscall.Signal)
+	Denied(p process.Process, sig syscall.Signal)
+	Followed(p process.Process)
+	// Sent is for a stop signal, and Spared for a process that has had one from its parent.
+	Sent(to process.Process, sig syscall.Signal)
+	Spared(p process.Process)
+	// Degraded says what the kernel does not offer, and what is done without it.
+	Degraded(what string)
+}

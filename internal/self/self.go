@@ -1,0 +1,65 @@
+// Package self changes drainit's own directory, umask and descriptors.
+package self
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/procfs"
+)
+
+// PID is this process's number.
+var PID = os.Getpid()
+
+// Enter changes to dir, unless it is "", and returns the current directory. It
+// may block. A user who cannot reach the directory by its path can only inherit it.
+func Enter(dir string) (path string, reachable bool, err error) {
+	if dir != "" {
+		err = unix.Chdir(dir)
+	}
+	path, _ = unix.Getwd()
+	return path, unix.Access(path, unix.X_OK) == nil, err
+}
+
+// SetUmask sets the mask that children inherit.
+func SetUmask(mask int) { unix.Umask(mask) }
+
+// Keep is what drainit still needs once the service has started.
+type Keep struct{ Directory, Stdin, Stdout bool }
+
+// Release lets go of what belongs to the service, so that a mount is not kept
+// busy and a pipe's or socket's peer sees the service close it.
+func Release(keep Keep) {
+	if !keep.Directory {
+		_ = unix.Chdir("/")
+	}
+	for _, fd := range openDescriptors() {
+		// Whatever drainit opens is close-on-exec, and what it inherited cannot be.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > unix.Stderr && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+	if PID == 1 {
+		return // programs in containers write to /proc/1/fd/1 to reach the log
+	}
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(null)
+	if !keep.Stdin {
+		_ = unix.Dup3(null, unix.Stdin, 0)
+	}
+	if !keep.Stdout {
+		_ = unix.Dup3(null, unix.Stdout, 0)
+	}
+}
+
+func openDescriptors() []int {
+	fds, err := procfs.Numbers("/proc/self/fd")
+	for fd := 0; err != nil && fd < 1024; fd++ {
+		fds = append(fds, fd)
+	}
+	return fds
+}

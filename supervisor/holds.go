@@ -1,0 +1,72 @@
+package supervisor
+
+import (
+	"time"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/holds"
+	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+const holderInterval = 20 * time.Millisecond
+
+// holdGate grants holds until a stop begins, and is the stage that waits for them.
+type holdGate struct {
+	*site
+	stopper  *forward.Stopper
+	server   *holds.Server // nil without --holds
+	timer    *poll.Timer
+	refusing bool
+}
+
+// listen opens the socket, and returns env with its address.
+func (g *holdGate) listen(env environ.Env) (_ environ.Env, err error) {
+	if !g.config.Lifecycle.Holds {
+		return env, nil
+	}
+	server, err := holds.Listen(g.loop, holds.Host{
+		Owns: g.view.Owns,
+		Granting: func() bool {
+			// A signal sent before the request was written has reached the
+			// pipe by now, so the two cannot cross.
+			g.takeSignals()
+			return !g.refusing
+		},
+		Refused: func(pid int) { g.stopper.Excuse(pid, holds.Refused) },
+		Changed: func(open bool) {
+			if !open {
+				g.emit(lifecycle.StageEnded{Stage: lifecycle.Holds})
+			}
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.server, g.timer = server, g.loop.NewTimer(func() { g.enter(0) })
+	g.cleanups = append(g.cleanups, server.Remove)
+	return env.With(environ.HoldSocketVar, server.Address), nil
+}
+
+func (g *holdGate) refuse() { g.refusing = true }
+
+func (g *holdGate) enter(time.Duration) {
+	if len(g.open()) == 0 {
+		g.emit(lifecycle.StageEnded{Stage: lifecycle.Holds})
+	} else {
+		g.timer.After(holderInterval) // to find holders that have died
+	}
+}
+
+func (g *holdGate) abandon() { g.timer.Stop() }
+
+func (g *holdGate) describe() string { return count(len(g.open()), "hold") }
+
+func (g *holdGate) open() []holds.Hold {
+	if g.server == nil {
+		return nil
+	}
+	g.server.Prune()
+	return g.server.Open()
+}

@@ -1,0 +1,142 @@
+package supervisor
+
+import (
+	"fmt"
+	"strconv"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/platform"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/self"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+// journal turns the lifecycle's transitions into log lines. It changes nothing else.
+type journal struct {
+	*site
+	state  *lifecycle.State
+	checks *checks
+
+	service     process.Process
+	startedAt   time.Duration
+	ended       exit.Status // of the service
+	memory      platform.Memory
+	ready, dead bool
+	sent        int
+	denials     int
+}
+
+func (j *journal) started(pid int, name string) {
+	j.service.PID, j.service.Name, j.startedAt = pid, name, j.loop.Now()
+	j.log.Debug(logging.ServiceStarted, "started "+describe(j.service), processFields(j.service)...)
+	j.memory = platform.WatchMemory("")
+}
+
+// health logs each change of readiness and liveness, once.
+func (j *journal) health() {
+	if ready := j.state.Ready(); ready != j.ready {
+		j.ready = ready
+		j.endpoint(logging.ReadinessChanged, health.Readiness, ready, j.state.Phase == lifecycle.Running)
+	}
+	j.liveness()
+}
+
+func (j *journal) liveness() {
+	if dead := !j.state.Live(); dead != j.dead {
+		j.dead = dead
+		j.endpoint(logging.LivenessChanged, health.Liveness, !dead, j.state.Failing)
+	}
+}
+
+func (j *journal) endpoint(event logging.Event, role health.Role, up, byCheck bool) {
+	level, state, reason := zapcore.InfoLevel, "not "+string(role), shuttingDown
+	switch check := j.checks.failing(role); {
+	case up && len(j.checks.all()) > 0:
+		state, reason = string(role), "its checks pass"
+	case up:
+		state, reason = string(role), "the service has started"
+	case byCheck && check != nil:
+		level, reason = zapcore.WarnLevel, describeCheck(check)
+	}
+	if j.checks.monitor == nil {
+		level = zapcore.DebugLevel
+	}
+	j.log.Log(level, event, state+": "+reason, logging.Bool(string(role), up), logging.String("reason", reason))
+}
+
+// stopLevel keeps quiet about tidying up after a command that simply ended.
+func (j *journal) stopLevel() zapcore.Level {
+	if j.state.Cause == lifecycle.ServiceEnded || j.state.Cause == lifecycle.NeverStarted {
+		return zapcore.DebugLevel
+	}
+	return zapcore.InfoLevel
+}
+
+func (j *journal) elapsed() time.Duration { return j.loop.Now() - j.state.Began }
+
+func (j *journal) stopBegan() {
+	defer j.health()
+	why := "received SIG" + forward.Name(j.state.Request)
+	switch j.state.Cause {
+	case lifecycle.Unhealthy:
+		j.liveness() // the cause before its effect
+		why = "the service is unhealthy"
+	case lifecycle.ServiceEnded, lifecycle.NeverStarted:
+		return
+	case lifecycle.Requested:
+	}
+	fields := []logging.Field{logging.String("cause", string(j.state.Cause)), signalField(j.state.Request)}
+	limit := "with no timeout"
+	if j.state.Timeout != lifecycle.Never {
+		limit = "within " + j.state.Timeout.String()
+		fields = append(fields, logging.Millis("timeout_ms", j.state.Timeout))
+	}
+	j.log.Info(logging.ShutdownRequested, why+": stopping "+limit, fields...)
+}
+
+func (j *journal) skipped(stage lifecycle.Stage) {
+	j.logHookFailure(string(stage), hint.New("the earlier waits left no time to run it", "raise --timeout, or lower --drain-delay"))
+}
+
+func (j *journal) complete() {
+	j.outOfMemory()
+	j.health()
+	code := j.state.ExitCode()
+	j.log.Log(j.stopLevel(), logging.ShutdownComplete, fmt.Sprintf("stopped in %s with exit code %d", logging.Round(j.elapsed()), code),
+		logging.Int("exit_code", code), logging.Millis("elapsed_ms", j.elapsed()))
+}
+
+// outOfMemory tells an OOM kill from a timeout, which has the same code. Only
+// as PID 1 is the cgroup sure to be the service's alone, so elsewhere the
+// service's own status must agree.
+func (j *journal) outOfMemory() {
+	killed := j.ended.Code() == 128+int(syscall.SIGKILL) && !j.state.Killed
+	if !killed && self.PID != 1 || j.memory.Kills() == 0 {
+		return
+	}
+	message := "the kernel's OOM killer ended the service: it ran out of memory"
+	if !killed {
+		message = "the kernel's OOM killer ended " + strconv.Itoa(j.memory.Kills()) + " of the container's processes: it ran out of memory"
+	}
+	fields := []logging.Field{logging.Hint("raise the memory limit, or use less; files in an in-memory file system count too")}
+	if limit := j.memory.Limit(); limit > 0 {
+		message += fmt.Sprintf(" (the limit is %d MiB)", limit>>20)
+		fields = append(fields, logging.Int("memory_limit_bytes", limit))
+	}
+	j.log.Log(zapcore.ErrorLevel, logging.OutOfMemory, message, fields...)
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

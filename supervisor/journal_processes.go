@@ -1,0 +1,164 @@
+package supervisor
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/holds"
+	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/reaper"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+const (
+	// maxNamed is how many processes a line, or a run of like lines, names.
+	maxNamed = 10
+	// daemonWindow is how soon a service must exit to be taken for one that
+	// has put itself in the background.
+	daemonWindow = 5 * time.Second
+)
+
+func signalField(sig syscall.Signal) logging.Field {
+	if sig == 0 {
+		return logging.String("signal", "")
+	}
+	return logging.String("signal", "SIG"+forward.Name(sig))
+}
+
+func processFields(p process.Process, more ...logging.Field) []logging.Field {
+	return append([]logging.Field{logging.Int("pid", p.PID), logging.String("process", p.Name)}, more...)
+}
+
+func describe(p process.Process) string {
+	switch {
+	case p.PID == forward.Everyone:
+		return "every remaining process"
+	case p.PID < 0:
+		return "process group " + strconv.Itoa(-p.PID)
+	case p.Name == "":
+		return "pid " + strconv.Itoa(p.PID)
+	}
+	return p.Name + " (pid " + strconv.Itoa(p.PID) + ")"
+}
+
+func (j *journal) Forwarded(sig syscall.Signal) {
+	if j.log.Verbose() {
+		j.log.Debug(logging.SignalForwarded, "forwarded SIG"+forward.Name(sig), signalField(sig))
+	}
+}
+
+func (j *journal) Dropped(sig syscall.Signal) {
+	j.log.Debug(logging.SignalDropped, "dropped SIG"+forward.Name(sig)+": there is no terminal, and the service shows no handler for it", signalField(sig))
+}
+
+func (j *journal) Denied(p process.Process, sig syscall.Signal) {
+	if j.denials++; j.denials <= maxNamed {
+		reason, fix := plan.Straggler{Cause: plan.Denied}.Describe("")
+		j.log.Warn(logging.SignalDenied, describe(p)+" "+reason, processFields(p, signalField(sig), logging.Hint(fix))...)
+	}
+}
+
+func (j *journal) Followed(p process.Process) {
+	j.log.Info(logging.DaemonFollowed, "following "+describe(p), processFields(p)...)
+}
+
+func (j *journal) Degraded(what string) { j.log.Debug(logging.Fallback, what) }
+
+func (j *journal) Spared(p process.Process) {
+	j.log.Info(logging.StopSignalSpared, describe(p)+" has had the stop signal from its parent", processFields(p)...)
+}
+
+func (j *journal) Sent(to process.Process, sig syscall.Signal) {
+	if j.sent++; j.sent == 1 && j.state.Cause == lifecycle.ServiceEnded && j.ended.Code() == 0 &&
+		(j.state.Began-j.startedAt < daemonWindow || to.Session == to.PID) {
+		j.log.Warn(logging.DaemonLeft, j.service.Name+" exited with code 0 and left "+describe(to)+" running, which is being stopped",
+			processFields(to, logging.Hint("if that is the service, keep it in the foreground or add --follow-daemon"))...)
+	}
+	level, fields := j.stopLevel(), processFields(to, signalField(sig))
+	if j.sent > maxNamed {
+		level = zapcore.DebugLevel
+	}
+	if to.Masks {
+		fields = append(fields, logging.Bool("handled", to.Handles(sig)), logging.Bool("shell", to.Shell))
+	}
+	j.log.Log(level, logging.StopSignalSent, "sent SIG"+forward.Name(sig)+" to "+describe(to), fields...)
+}
+
+func (j *journal) reaped(e reaper.Exit) {
+	p := process.Process{ID: process.ID{PID: e.PID}, Image: process.Image{Name: e.Name}}
+	if e.PID == j.service.PID && !e.Adopted {
+		p, j.ended = j.service, e.Status
+	}
+	if e.Adopted && j.config.LogOrphans {
+		j.log.Warn(logging.OrphanReaped, "reaped the orphan "+strconv.Itoa(e.PID)+", which "+forward.DescribeExit(e.Status),
+			logging.Int("pid", e.PID), logging.Int("exit_code", e.Code()))
+	}
+	if j.log.Verbose() && e.Role == reaper.Service && !e.Failed && (!e.Adopted || j.state.Cause != "") {
+		j.log.Debug(logging.ProcessExited, describe(p)+" "+forward.DescribeExit(e.Status),
+			processFields(p, logging.Int("exit_code", e.Code()), signalField(e.Signal))...)
+	}
+}
+
+// stillWaiting names the stage in hand, which may be nil, and who holds it up.
+func (j *journal) stillWaiting(stage stageHandler, stragglers []plan.Straggler, held []holds.Hold) {
+	level, message := zapcore.WarnLevel, "still waiting after "+logging.Round(j.elapsed())
+	if stage != nil {
+		message += " for " + stage.describe()
+	}
+	if j.state.Phase == lifecycle.Draining {
+		level = zapcore.InfoLevel
+	}
+	stragglers = slices.DeleteFunc(rank(stragglers, held), func(s plan.Straggler) bool {
+		return j.state.Phase != lifecycle.Stopping && s.Cause != plan.Holding
+	})
+	j.stragglers(level, logging.StillWaiting, message, stragglers, "", logging.Int("holds", len(held)))
+}
+
+func (j *journal) killed(stragglers []plan.Straggler, held []holds.Hold) {
+	j.stragglers(zapcore.WarnLevel, logging.KillSent, "sent SIGKILL after "+logging.Round(j.elapsed()), rank(stragglers, held),
+		"if the work needs longer, raise --timeout and the platform's grace period")
+}
+
+// rank marks the holders, and puts the most telling first.
+func rank(stragglers []plan.Straggler, held []holds.Hold) []plan.Straggler {
+	holders := map[int]bool{}
+	for _, hold := range held {
+		holders[hold.PID] = true
+	}
+	var telling, rest []plan.Straggler
+	for _, s := range stragglers {
+		if holders[s.PID] {
+			s.Cause = plan.Holding
+		}
+		if s.Cause == plan.Unsignalled {
+			rest = append(rest, s)
+		} else {
+			telling = append(telling, s)
+		}
+	}
+	return append(telling, rest...)
+}
+
+func (j *journal) stragglers(level zapcore.Level, event logging.Event, message string, stragglers []plan.Straggler, lastFix string, fields ...logging.Field) {
+	var objects [][]logging.Field
+	fix, separator := "", ": "
+	for _, s := range stragglers[:min(len(stragglers), maxNamed)] {
+		reason, ownFix := s.Describe("SIG" + forward.Name(s.Signal))
+		message += separator + describe(s.Process) + " " + reason
+		objects = append(objects, processFields(s.Process, logging.String("cause", string(s.Cause))))
+		fix, separator = cmp.Or(fix, ownFix), "; "
+	}
+	if more := len(stragglers) - maxNamed; more > 0 {
+		message += "; and " + strconv.Itoa(more) + " more"
+	}
+	j.log.Log(level, event, message, append(fields, logging.Millis("elapsed_ms", j.elapsed()),
+		logging.List("processes", objects), logging.Hint(cmp.Or(fix, lastFix)))...)
+}

@@ -1,0 +1,56 @@
+package lifecycle
+
+import (
+	"syscall"
+	"time"
+)
+
+// Action is something that Step asks to have done.
+type Action interface{ isAction() }
+
+type (
+	// Forward passes a signal on to the service.
+	Forward struct {
+		Signal syscall.Signal
+		Chosen bool // by --rewrite
+	}
+	// BeginStop ends start-up and the checks.
+	BeginStop struct{}
+	// Enter begins a stage, which ends in StageEnded or Abandon.
+	Enter struct {
+		Stage Stage
+		Limit time.Duration // how long it may take
+	}
+	// Abandon ends a stage early.
+	Abandon struct{ Stage Stage }
+	// Skip says that no time was left for a stage.
+	Skip struct{ Stage Stage }
+	// Order begins the delivery of a stop signal.
+	Order struct {
+		Signal syscall.Signal
+		// Chosen means that the user named Signal, so every program gets just that.
+		Chosen bool
+		// ServerOnly means that Signal is a server's graceful signal, which tells
+		// other programs nothing.
+		ServerOnly bool
+	}
+	// Follow makes what the service left behind the service.
+	Follow struct{}
+	// Report logs who holds up the stop.
+	Report struct{}
+	// Kill sends SIGKILL to every descendant.
+	Kill struct{}
+	// Exit ends drainit with State.ExitCode.
+	Exit struct{}
+)
+
+func (Forward) isAction()   {}
+func (BeginStop) isAction() {}
+func (Enter) isAction()     {}
+func (Abandon) isAction()   {}
+func (Skip) isAction()      {}
+func (Order) isAction()     {}
+func (Follow) isAction()    {}
+func (Report) isAction()    {}
+func (Kill) isAction()      {}
+func (Exit) isAction()      {}

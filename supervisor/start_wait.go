@@ -1,0 +1,109 @@
+package supervisor
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/poll"
+)
+
+const (
+	retryInterval = 100 * time.Millisecond
+	// minTryTimeout leaves room for DNS, and for a client that starts slowly.
+	minTryTimeout = 5 * time.Second
+	// A wait is logged after firstWaitReport, and then at doubling intervals.
+	firstWaitReport = time.Second
+	maxWaitReport   = 30 * time.Second
+)
+
+type dependency struct {
+	name  string
+	probe *health.Probe
+	retry *poll.Timer
+	err   error // of the last try
+}
+
+// dependencyWait tries all the --wait-for targets at once.
+type dependencyWait struct {
+	*site
+	pending       []*dependency
+	began         time.Duration
+	report, limit *poll.Timer
+	done          func(error)
+}
+
+func (s *startup) waitForDependencies(done func(error)) {
+	if len(s.config.WaitFor) == 0 {
+		done(nil)
+		return
+	}
+	s.doing = "starting: waiting for dependencies"
+	w := &dependencyWait{site: s.site, began: s.loop.Now(), done: done}
+	w.report, w.limit = s.loop.NewTimer(w.logWaiting), s.loop.NewTimer(w.giveUp)
+	w.report.After(firstWaitReport)
+	w.limit.After(s.config.WaitTimeout)
+	s.abort = w.cancel
+	for _, spec := range s.config.WaitFor {
+		target, err := s.resolve("--wait-for", spec)
+		if err != nil {
+			w.end(err)
+			return
+		}
+		d := &dependency{name: target.Name, err: errors.New("no answer yet")}
+		d.probe = health.NewProbe(s.probeHost(), target, max(s.config.Timing.Timeout, minTryTimeout), func(err error) { w.tried(d, err) })
+		d.retry = s.loop.NewTimer(d.probe.Try)
+		d.retry.At(0)
+		w.pending = append(w.pending, d)
+	}
+}
+
+func (w *dependencyWait) tried(d *dependency, err error) {
+	if d.err = err; err != nil {
+		d.retry.After(retryInterval)
+		return
+	}
+	if waited := w.loop.Now() - w.began; waited >= firstWaitReport || w.log.Verbose() {
+		w.log.Info(logging.DependencyReady, d.name+" is up", logging.Millis("elapsed_ms", waited))
+	}
+	if w.pending = slices.DeleteFunc(w.pending, func(other *dependency) bool { return other == d }); len(w.pending) == 0 {
+		w.end(nil)
+	}
+}
+
+func (w *dependencyWait) logWaiting() {
+	waited := w.loop.Now() - w.began
+	w.log.Info(logging.WaitingFor, "waiting for "+w.describe(), logging.Millis("elapsed_ms", waited))
+	w.report.After(min(waited, maxWaitReport))
+}
+
+func (w *dependencyWait) giveUp() {
+	w.end(hint.New("gave up after "+w.config.WaitTimeout.String()+" waiting for "+w.describe(),
+		"check the address and that the dependency is starting, or raise --wait-timeout"))
+}
+
+func (w *dependencyWait) describe() string {
+	var each []string
+	for _, d := range w.pending {
+		each = append(each, d.name+" ("+d.err.Error()+")")
+	}
+	return strings.Join(each, ", ")
+}
+
+func (w *dependencyWait) end(err error) {
+	w.cancel()
+	w.done(err)
+}
+
+func (w *dependencyWait) cancel() {
+	w.report.Stop()
+	w.limit.Stop()
+	for _, d := range w.pending {
+		d.retry.Stop()
+		d.probe.Cancel()
+	}
+}
