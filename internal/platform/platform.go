@@ -23,37 +23,47 @@ const (
 
 // Platform is where drainit runs.
 type Platform struct {
-	CloudRun bool
+	CloudRun, Kubernetes bool
+	// Job is whether the platform takes exit code 0 to mean that a task is
+	// complete, and retries any other: a Cloud Run job or a Kubernetes Indexed
+	// Job. Nothing inside a container shows any other kind of Kubernetes Job.
+	Job bool
 	// Kills is whether the platform sends its own SIGKILL after a stop request.
-	Kills  bool
+	Kills bool
+	// Grace is the time from the request to that SIGKILL, unless the user has changed it.
+	Grace  time.Duration
 	Labels []logging.Label
 }
 
 // Detect reads the platform from its variables and marker files.
 func Detect(env environ.Env, pid int) Platform {
 	set := func(name string) bool { return env.Get(name) != "" }
-	labels := func(pairs ...string) (labels []logging.Label) {
+	// cloudRun takes pairs of a label and the variable that holds its value.
+	cloudRun := func(pairs ...string) Platform {
+		p := Platform{CloudRun: true, Job: set("CLOUD_RUN_JOB"), Kills: true, Grace: CloudRunWindow}
 		for i := 0; i < len(pairs); i += 2 {
 			if set(pairs[i+1]) {
-				labels = append(labels, logging.Label{Name: pairs[i], Value: env.Get(pairs[i+1])})
+				p.Labels = append(p.Labels, logging.Label{Name: pairs[i], Value: env.Get(pairs[i+1])})
 			}
 		}
-		return labels
+		return p
 	}
 	switch {
 	case set("KUBERNETES_SERVICE_HOST"): // before K_SERVICE, which Knative sets too
-		return Platform{Kills: true}
+		return Platform{Kubernetes: true, Job: set("JOB_COMPLETION_INDEX"), Kills: true, Grace: 30 * time.Second}
 	case set("CLOUD_RUN_JOB"):
-		return Platform{true, true, labels("execution", "CLOUD_RUN_EXECUTION",
-			"task_index", "CLOUD_RUN_TASK_INDEX", "task_attempt", "CLOUD_RUN_TASK_ATTEMPT")}
+		return cloudRun("execution", "CLOUD_RUN_EXECUTION", "task_index", "CLOUD_RUN_TASK_INDEX", "task_attempt", "CLOUD_RUN_TASK_ATTEMPT")
 	case set("CLOUD_RUN_WORKER_POOL"):
-		return Platform{true, true, labels("revision", "CLOUD_RUN_REVISION")}
+		return cloudRun("revision", "CLOUD_RUN_REVISION")
 	case set("K_SERVICE"):
-		return Platform{true, true, labels("revision", "K_REVISION")}
+		return cloudRun("revision", "K_REVISION")
+	case strings.HasPrefix(env.Get("AWS_EXECUTION_ENV"), "AWS_ECS"), set("DYNO"):
+		return Platform{Kills: true, Grace: 30 * time.Second}
+	case set("FLY_APP_NAME"), set("NOMAD_ALLOC_ID"):
+		return Platform{Kills: true, Grace: 5 * time.Second}
 	}
-	return Platform{Kills: pid == 1 || set("FLY_APP_NAME") || set("NOMAD_ALLOC_ID") || set("DYNO") ||
-		strings.HasPrefix(env.Get("AWS_EXECUTION_ENV"), "AWS_ECS") ||
-		unix.Access("/.dockerenv", unix.F_OK) == nil || unix.Access("/run/.containerenv", unix.F_OK) == nil}
+	exists := func(path string) bool { return unix.Access(path, unix.F_OK) == nil }
+	return Platform{Kills: pid == 1 || exists("/.dockerenv") || exists("/run/.containerenv"), Grace: DefaultTimeout}
 }
 
 // Timeout returns the automatic timeout of a requested stop. A container cannot

@@ -32,6 +32,32 @@ func TestDetect(t *testing.T) {
 	}
 }
 
+func TestGraceAndKind(t *testing.T) {
+	type facts struct {
+		grace           time.Duration
+		kubernetes, job bool
+	}
+	for variables, want := range map[string]facts{
+		"":                          {grace: 10 * time.Second},
+		"K_SERVICE=s":               {grace: 10 * time.Second},
+		"CLOUD_RUN_WORKER_POOL=p":   {grace: 10 * time.Second},
+		"CLOUD_RUN_JOB=j":           {grace: 10 * time.Second, job: true},
+		"JOB_COMPLETION_INDEX=0":    {grace: 10 * time.Second},
+		"KUBERNETES_SERVICE_HOST=h": {grace: 30 * time.Second, kubernetes: true},
+		"KUBERNETES_SERVICE_HOST=h JOB_COMPLETION_INDEX=0": {grace: 30 * time.Second, kubernetes: true, job: true},
+		"AWS_EXECUTION_ENV=AWS_ECS_EC2":                    {grace: 30 * time.Second},
+		"AWS_EXECUTION_ENV=AWS_Lambda_go":                  {grace: 10 * time.Second},
+		"DYNO=web.1":                                       {grace: 30 * time.Second},
+		"FLY_APP_NAME=a":                                   {grace: 5 * time.Second},
+		"NOMAD_ALLOC_ID=a":                                 {grace: 5 * time.Second},
+	} {
+		p := Detect(strings.Fields(variables), 1)
+		if got := (facts{p.Grace, p.Kubernetes, p.Job}); got != want {
+			t.Errorf("%s: got %+v, want %+v", variables, got, want)
+		}
+	}
+}
+
 func TestMemory(t *testing.T) {
 	for name, c := range map[string]struct {
 		groups, events, limitFile string
