@@ -1,0 +1,184 @@
+package memory
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/poll"
+)
+
+// machine is a file system with /proc/self/cgroup and /sys/fs/cgroup.
+type machine struct {
+	t    *testing.T
+	root string
+}
+
+func newMachine(t *testing.T, groups string, files map[string]string) machine {
+	m := machine{t, t.TempDir()}
+	m.write("../../../proc/self/cgroup", groups)
+	for name, text := range files {
+		m.write(name, text)
+	}
+	return m
+}
+
+func (m machine) write(name, text string) {
+	name = filepath.Join(m.root, "sys/fs/cgroup", name)
+	if os.MkdirAll(filepath.Dir(name), 0o755) != nil || os.WriteFile(name, []byte(text), 0o644) != nil {
+		m.t.Fatalf("cannot write %s", name)
+	}
+}
+
+func mib(n int) string { return fmt.Sprintln(n << 20) }
+
+func TestLayouts(t *testing.T) {
+	const noLimit = "9223372036854771712\n"
+	stat2 := "anon 5\nfile 7\nactive_file 1\ninactive_file " + mib(10)
+	stat1 := "inactive_file 1\ntotal_inactive_file " + mib(10) + "hierarchical_memory_limit "
+	for name, c := range map[string]struct {
+		groups, events string
+		files          map[string]string
+	}{
+		"v2 in its own namespace": {"0::/\n", "memory.events",
+			map[string]string{"memory.current": mib(30), "memory.stat": stat2, "memory.max": mib(64)}},
+		"v2 limited from above": {"0::/pod/app\n", "pod/app/memory.events",
+			map[string]string{"pod/app/memory.current": mib(30), "pod/app/memory.stat": stat2, "pod/app/memory.max": "max\n", "pod/memory.max": mib(64)}},
+		"v1 with the host's path": {"0::/x\n4:cpu,memory:/docker/abc\n", "memory/memory.oom_control",
+			map[string]string{"memory/memory.usage_in_bytes": mib(30), "memory/memory.stat": stat1 + mib(64), "memory/memory.limit_in_bytes": mib(64)}},
+		"v1 limited by a group that is not mounted": {"4:memory:/ecs/task/abc\n", "memory/memory.oom_control",
+			map[string]string{"memory/memory.usage_in_bytes": mib(30), "memory/memory.stat": stat1 + mib(64), "memory/memory.limit_in_bytes": noLimit}},
+		"v1 on a host, with no memory.stat": {"4:memory:/a\n", "memory/a/memory.oom_control",
+			map[string]string{"memory/a/memory.usage_in_bytes": mib(20), "memory/a/memory.limit_in_bytes": mib(64), "memory/memory.limit_in_bytes": noLimit}},
+	} {
+		m := newMachine(t, c.groups, c.files)
+		m.write(c.events, "oom_kill_disable 0\noom 9\noom_kill 2\n")
+		g := Find(m.root)
+		before := g.Kills()
+		m.write(c.events, "oom_kill_disable 0\noom 9\noom_kill 3\n")
+		if before != 0 || g.Kills() != 1 || g.Limit() != 64<<20 {
+			t.Errorf("%s: %d kills, then %d, with limit %d", name, before, g.Kills(), g.Limit())
+		}
+		meter, err := g.Open()
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		if got := meter.Read(); got != (Usage{20 << 20, 64 << 20}) {
+			t.Errorf("%s: %+v", name, got)
+		}
+		meter.Close()
+	}
+	if g := Find(t.TempDir()); g.Kills() != 0 || g.Limit() != 0 {
+		t.Error("found something with no cgroup")
+	}
+}
+
+func TestParseMark(t *testing.T) {
+	for texts, want := range map[string]int64{
+		"90%|90 %| 90%\r\n|90.0%":             900 << 20,
+		"87.5%":                               875 << 20,
+		"900Mi|900mi|900MiB|900 MIB|921600Ki": 900 << 20,
+		"900M|900m|900MB|900 mb|0.9G|.9gb|900000000|900000000B": 900e6,
+		"1.5Gi|1536Mi": 1536 << 20,
+	} {
+		for text := range strings.SplitSeq(texts, "|") {
+			if mark, err := ParseMark(text); err != nil || !mark.IsSet() || mark.under(1000<<20) != want {
+				t.Errorf("%q: %+v, %v", text, mark, err)
+			}
+		}
+	}
+	for cause, texts := range map[string]string{
+		"neither":      "|%|Mi|-5%|ninety|1.2.3G|inf|NaN%",
+		"percentage":   "0%|0.9%|100%|150%",
+		"has no unit":  "90|0.9|900|0",
+		"no container": "0Mi|900Ki|99999999999Ti",
+		"its unit":     "1,5G|1,000Mi|900Mo|9e8|90%%",
+	} {
+		for text := range strings.SplitSeq(texts, "|") {
+			if _, err := ParseMark(text); err == nil || !strings.Contains(err.Error(), cause) || hint.Of(err) == "" {
+				t.Errorf("%q: %v, want %q and a fix", text, err, cause)
+			}
+		}
+	}
+}
+
+func watch(t *testing.T, m machine, text string, reached func(Reached)) (*poll.Loop, *Watch, error) {
+	loop, err := poll.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	mark, err := ParseMark(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w, err := Find(m.root).Watch(loop, mark, reached)
+	return loop, w, err
+}
+
+func TestUnreachableMarksAreRefused(t *testing.T) {
+	limited := func(limit string) machine {
+		return newMachine(t, "0::/\n", map[string]string{"memory.current": mib(1), "memory.max": limit})
+	}
+	for _, c := range []struct {
+		machine
+		mark, says string
+	}{
+		{limited("max\n"), "90%", "no memory limit"},
+		{limited(mib(64)), "64Mi", "64 MiB is not below the memory limit of 64 MiB"},
+		{newMachine(t, "0::/\n", nil), "900Mi", "no memory cgroup"},
+	} {
+		if _, _, err := watch(t, c.machine, c.mark, nil); err == nil || !strings.Contains(err.Error(), c.says) || hint.Of(err) == "" {
+			t.Errorf("%s: %v, want %q and a fix", c.mark, err, c.says)
+		}
+	}
+	if _, _, err := watch(t, limited("max\n"), "900Mi", nil); err != nil {
+		t.Errorf("a size needs no limit: %v", err)
+	}
+}
+
+func TestWatch(t *testing.T) {
+	m := newMachine(t, "0::/\n", map[string]string{"memory.current": mib(0), "memory.stat": "", "memory.max": mib(100)})
+	var calls []Reached
+	loop, w, err := watch(t, m, "90%", func(r Reached) { calls = append(calls, r) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.Start()
+	for i, step := range []struct{ usage, inactive, limit, calls int }{
+		{100, 60, 100, 0}, {100, 60, 100, 0}, // a full cache
+		{100, 0, 100, 0}, {100, 60, 100, 0}, // one odd reading
+		{100, 5, 200, 0}, {100, 5, 200, 0}, // the limit was raised
+		{185, 5, 200, 0}, {186, 5, 200, 1},
+	} {
+		m.write("memory.current", mib(step.usage))
+		m.write("memory.stat", "inactive_file "+mib(step.inactive))
+		m.write("memory.max", mib(step.limit))
+		if loop.Turn(); len(calls) != step.calls {
+			t.Fatalf("step %d: %+v", i, calls)
+		}
+	}
+	loop.NewTimer(func() {}).After(3 * shortestPause)
+	loop.Turn()
+	if want := (Reached{Usage{181 << 20, 200 << 20}, 180 << 20}); len(calls) != 1 || calls[0] != want {
+		t.Errorf("got %+v, want %+v once", calls, want)
+	}
+
+	m.write("memory.max", "max\n")
+	if n := testing.AllocsPerRun(10, w.look); n != 0 {
+		t.Errorf("a look allocates %v times", n)
+	}
+}
+
+func TestLooksQuickenNearTheMark(t *testing.T) {
+	for headroom, want := range map[int64]time.Duration{
+		unlimited: longestPause, 1 << 30: time.Second, 128 << 20: 125 * time.Millisecond, 1 << 20: shortestPause, -1 << 30: shortestPause,
+	} {
+		if got := pause(headroom); got != want {
+			t.Errorf("%d bytes to go: %s, want %s", headroom, got, want)
+		}
+	}
+}

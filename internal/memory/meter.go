@@ -1,0 +1,103 @@
+package memory
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path"
+
+	"golang.org/x/sys/unix"
+)
+
+// unlimited is below the huge number that cgroup v1 writes for "max".
+const unlimited = 1 << 62
+
+// Usage is a group's memory at one moment, in bytes.
+type Usage struct {
+	// WorkingSet is all that is charged to the group, less its inactive file
+	// pages. The kubelet counts the same way.
+	WorkingSet int64
+	// Limit is the lowest of the group's and of those above it, or zero for none.
+	Limit int64
+}
+
+// Meter reads a group's usage without allocating. It keeps its files open, so
+// it still works when descriptors have run out.
+type Meter struct {
+	usage, stat int
+	limits      []int
+	inactive    string
+	buf         [8192]byte
+}
+
+// Open returns a meter, or says why the group cannot be read.
+func (g Group) Open() (*Meter, error) {
+	if g.dir == "" {
+		return nil, errors.New("no memory cgroup shows under /sys/fs/cgroup")
+	}
+	open := func(name string) (int, error) { return unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0) }
+	usage, err := open(g.dir + g.usage)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w", g.dir+g.usage, err)
+	}
+	m := &Meter{usage: usage, inactive: g.inactive}
+	m.stat, _ = open(g.dir + "/memory.stat") // without it, all usage counts
+	for dir := g.dir; len(dir) >= len(g.mount); dir = path.Dir(dir) {
+		if fd, err := open(dir + g.limit); err == nil {
+			m.limits = append(m.limits, fd)
+		}
+	}
+	return m, nil
+}
+
+// Close closes the meter's files.
+func (m *Meter) Close() {
+	for _, fd := range append(m.limits, m.usage, m.stat) {
+		_ = unix.Close(fd)
+	}
+}
+
+// Read returns the usage now. The limit is read too, since it can be changed
+// while the container runs.
+func (m *Meter) Read() Usage {
+	before := number(m.text(m.usage), "", 0)
+	stat := m.text(m.stat)
+	inactive := number(stat, m.inactive, 0)
+	// Only v1 has this line. It covers groups that are not mounted here, such as an ECS task's.
+	limit := number(stat, "hierarchical_memory_limit ", unlimited)
+	// The files are not read at one instant. Cache that comes or goes between
+	// them is in one figure alone, and the lower usage is the one without it.
+	usage := min(before, number(m.text(m.usage), "", 0))
+	for _, fd := range m.limits {
+		limit = min(limit, number(m.text(fd), "", unlimited))
+	}
+	if limit >= unlimited {
+		limit = 0
+	}
+	return Usage{WorkingSet: max(usage-inactive, 0), Limit: limit}
+}
+
+// text returns a file's contents, which last until the next call.
+func (m *Meter) text(fd int) []byte {
+	n, _ := unix.Pread(fd, m.buf[:], 0)
+	return m.buf[:max(n, 0)]
+}
+
+// number returns what follows name on its line, or missing if that is no number.
+func number(text []byte, name string, missing int64) int64 {
+	for line := range bytes.Lines(text) {
+		digits, found := bytes.CutPrefix(bytes.TrimSpace(line), []byte(name))
+		if !found {
+			continue
+		}
+		var n uint64 // strconv would allocate an error for each "max"
+		for _, digit := range digits {
+			if digit < '0' || digit > '9' {
+				return missing
+			}
+			n = n*10 + uint64(digit-'0')
+		}
+		return int64(min(n, unlimited))
+	}
+	return missing
+}
