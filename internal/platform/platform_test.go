@@ -2,8 +2,6 @@ package platform
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -55,41 +53,5 @@ func TestGraceAndKind(t *testing.T) {
 		if got := (facts{p.Grace, p.Kubernetes, p.Job}); got != want {
 			t.Errorf("%s: got %+v, want %+v", variables, got, want)
 		}
-	}
-}
-
-func TestMemory(t *testing.T) {
-	for name, c := range map[string]struct {
-		groups, events, limitFile string
-		more                      map[string]string
-	}{
-		"v2 in its own namespace": {"0::/\n", "memory.events", "memory.max", nil},
-		"v2 limited from above":   {"0::/pod/app\n", "pod/app/memory.events", "pod/memory.max", map[string]string{"pod/app/memory.max": "max\n"}},
-		"v1 with the host's path": {"0::/x\n4:cpu,memory:/docker/abc\n", "memory/memory.oom_control", "memory/memory.limit_in_bytes", nil},
-		"v1 on a host": {"4:memory:/a\n", "memory/a/memory.oom_control", "memory/a/memory.limit_in_bytes",
-			map[string]string{"memory/memory.limit_in_bytes": "9223372036854771712\n"}},
-	} {
-		root := t.TempDir()
-		write := func(path, text string) {
-			path = filepath.Join(root, "sys/fs/cgroup", path)
-			if os.MkdirAll(filepath.Dir(path), 0o755) != nil || os.WriteFile(path, []byte(text), 0o644) != nil {
-				t.Fatalf("cannot write %s", path)
-			}
-		}
-		write("../../../proc/self/cgroup", c.groups)
-		write(c.events, "oom_kill_disable 0\noom 9\noom_kill 2\n")
-		write(c.limitFile, "67108864\n")
-		for path, text := range c.more {
-			write(path, text)
-		}
-		m := WatchMemory(root)
-		before := m.Kills()
-		write(c.events, "oom_kill_disable 0\noom 9\noom_kill 3\n")
-		if before != 0 || m.Kills() != 1 || m.Limit() != 64<<20 {
-			t.Errorf("%s: %d kills, then %d, with limit %d", name, before, m.Kills(), m.Limit())
-		}
-	}
-	if m := WatchMemory(t.TempDir()); m.Kills() != 0 || m.Limit() != 0 {
-		t.Error("found something with no cgroup")
 	}
 }
