@@ -179,7 +179,7 @@ func (s *Stopper) Reaped(e reaper.Exit) {
 	case wasService:
 		s.following, s.last = false, e.Status
 		s.timer.At(0)
-		s.emit(lifecycle.ServiceExited{Status: e.Status})
+		s.emit(lifecycle.ServiceExited{Status: e.Status, Refused: e.Code() != 0 && e.Code() == s.excused[e.PID]})
 	case e.Killed: // the lifecycle knows of its own SIGKILL, and any other was for a helper
 	case s.following:
 		s.last = e.Status

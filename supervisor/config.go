@@ -5,6 +5,7 @@ import (
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/memory"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
@@ -15,12 +16,13 @@ type Config struct {
 	Lifecycle lifecycle.Config
 	StartConfig
 	ChecksConfig
+	TrafficConfig
+	MemoryMark memory.Mark
 
 	Group       bool
 	LogOrphans  bool
 	ParentDeath syscall.Signal
 
-	DrainPort   string // may hold variables
 	PreStop     []string
 	StopCommand []string
 	StopStdin   string

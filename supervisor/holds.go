@@ -21,6 +21,10 @@ type holdGate struct {
 	refusing bool
 }
 
+func newHoldGate(site *site, stopper *forward.Stopper) *holdGate {
+	return &holdGate{site: site, stopper: stopper}
+}
+
 // listen opens the socket, and returns env with its address.
 func (g *holdGate) listen(env environ.Env) (_ environ.Env, err error) {
 	if !g.config.Lifecycle.Holds {
@@ -49,7 +53,7 @@ func (g *holdGate) listen(env environ.Env) (_ environ.Env, err error) {
 	return env.With(environ.HoldSocketVar, server.Address), nil
 }
 
-func (g *holdGate) refuse() { g.refusing = true }
+func (g *holdGate) beginStop(time.Duration) { g.refusing = true }
 
 func (g *holdGate) enter(time.Duration) {
 	if len(g.open()) == 0 {

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"fmt"
 	"strconv"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap/zapcore"
@@ -13,9 +12,7 @@ import (
 	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
-	"github.com/drainit/drainit/internal/platform"
 	"github.com/drainit/drainit/internal/process"
-	"github.com/drainit/drainit/internal/self"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
@@ -24,11 +21,11 @@ type journal struct {
 	*site
 	state  *lifecycle.State
 	checks *checks
+	memory *memoryWatch
 
 	service     process.Process
 	startedAt   time.Duration
 	ended       exit.Status // of the service
-	memory      platform.Memory
 	ready, dead bool
 	sent        int
 	denials     int
@@ -37,7 +34,6 @@ type journal struct {
 func (j *journal) started(pid int, name string) {
 	j.service.PID, j.service.Name, j.startedAt = pid, name, j.loop.Now()
 	j.log.Debug(logging.ServiceStarted, "started "+describe(j.service), processFields(j.service)...)
-	j.memory = platform.WatchMemory("")
 }
 
 // health logs each change of readiness and liveness, once.
@@ -89,6 +85,8 @@ func (j *journal) stopBegan() {
 	case lifecycle.Unhealthy:
 		j.liveness() // the cause before its effect
 		why = "the service is unhealthy"
+	case lifecycle.LowOnMemory:
+		why = "memory is running out"
 	case lifecycle.ServiceEnded, lifecycle.NeverStarted:
 		return
 	case lifecycle.Requested:
@@ -103,7 +101,9 @@ func (j *journal) stopBegan() {
 }
 
 func (j *journal) skipped(stage lifecycle.Stage) {
-	j.logHookFailure(string(stage), hint.New("the earlier waits left no time to run it", "raise --timeout, or lower --drain-delay"))
+	if stage == lifecycle.PreStop || stage == lifecycle.Ask {
+		j.logHookFailure(string(stage), hint.New("the earlier waits left no time to run it", "raise --timeout, or lower --drain-delay"))
+	}
 }
 
 func (j *journal) complete() {
@@ -112,26 +112,6 @@ func (j *journal) complete() {
 	code := j.state.ExitCode()
 	j.log.Log(j.stopLevel(), logging.ShutdownComplete, fmt.Sprintf("stopped in %s with exit code %d", logging.Round(j.elapsed()), code),
 		logging.Int("exit_code", code), logging.Millis("elapsed_ms", j.elapsed()))
-}
-
-// outOfMemory tells an OOM kill from a timeout, which has the same code. Only
-// as PID 1 is the cgroup sure to be the service's alone, so elsewhere the
-// service's own status must agree.
-func (j *journal) outOfMemory() {
-	killed := j.ended.Code() == 128+int(syscall.SIGKILL) && !j.state.Killed
-	if !killed && self.PID != 1 || j.memory.Kills() == 0 {
-		return
-	}
-	message := "the kernel's OOM killer ended the service: it ran out of memory"
-	if !killed {
-		message = "the kernel's OOM killer ended " + strconv.Itoa(j.memory.Kills()) + " of the container's processes: it ran out of memory"
-	}
-	fields := []logging.Field{logging.Hint("raise the memory limit, or use less; files in an in-memory file system count too")}
-	if limit := j.memory.Limit(); limit > 0 {
-		message += fmt.Sprintf(" (the limit is %d MiB)", limit>>20)
-		fields = append(fields, logging.Int("memory_limit_bytes", limit))
-	}
-	j.log.Log(zapcore.ErrorLevel, logging.OutOfMemory, message, fields...)
 }
 
 func count(n int, noun string) string {

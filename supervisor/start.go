@@ -41,6 +41,7 @@ type startup struct {
 	journal *journal
 	checks  *checks
 	holds   *holdGate
+	memory  *memoryWatch
 	hooks   *stopHooks
 	traffic *traffic
 
@@ -48,6 +49,7 @@ type startup struct {
 	cancelled bool
 	abort     func() // ends what the step in hand is waiting for
 	homeSet   bool   // by the user, which wins over --user
+	again     func() // starts the service's command once more
 }
 
 // A startStep calls done once, at any time, unless start-up is cancelled first.
@@ -215,6 +217,7 @@ func (s *startup) launch(done func(error)) {
 	for _, prepare := range []func() error{
 		func() (err error) { c.Args, err = s.arguments(); return err },
 		s.traffic.prepare,
+		s.memory.prepare,
 		func() (err error) { c.Env, err = s.checks.prepare(c.Env, s.traffic.port); return err },
 		func() (err error) { c.Env, err = s.holds.listen(c.Env); return err },
 		func() (err error) { stdio[0], err = s.hooks.serviceInput(); return err },
@@ -224,16 +227,24 @@ func (s *startup) launch(done func(error)) {
 			return
 		}
 	}
-	s.startForeground(c, stdio, reaper.Events{Failed: done, Exited: func(reaper.Exit) {}, Started: func(pid int) {
-		s.journal.started(pid, path.Base(c.Args[0]))
-		if s.cancelled {
-			return
+	first := true
+	child := s.startForeground(c, stdio, reaper.Events{Failed: done, Exited: func(reaper.Exit) {}, Started: func(pid int) {
+		if s.journal.started(pid, path.Base(c.Args[0])); first && !s.cancelled {
+			s.serviceStarted(stdio)
 		}
-		s.emit(lifecycle.Started{})
-		s.checks.start()
-		s.hooks.serviceStarted()
-		self.Release(self.Keep{Directory: s.dir == "", Stdin: stdio[0] != 0, Stdout: s.hooks.exist()})
+		first = false
 	}})
+	s.again = func() { child.Start(stdio) }
+}
+
+func (s *startup) serviceStarted(stdio reaper.Stdio) {
+	s.emit(lifecycle.Started{})
+	s.checks.start()
+	s.memory.start()
+	s.hooks.serviceStarted()
+	if !s.config.Lifecycle.Repeat { // or the next run needs them
+		self.Release(self.Keep{Directory: s.dir == "", Stdin: stdio[0] != 0, Stdout: s.hooks.exist()})
+	}
 }
 
 func (s *startup) arguments() (args []string, err error) {
@@ -247,7 +258,7 @@ func (s *startup) arguments() (args []string, err error) {
 }
 
 // startForeground starts the service or a hook: the process that signals and the terminal go to.
-func (s *startup) startForeground(c reaper.Command, stdio reaper.Stdio, events reaper.Events) {
+func (s *startup) startForeground(c reaper.Command, stdio reaper.Stdio, events reaper.Events) *reaper.Child {
 	if stdio[0] == 0 {
 		c.Terminal = s.terminal.Offer()
 	}
@@ -255,4 +266,5 @@ func (s *startup) startForeground(c reaper.Command, stdio reaper.Stdio, events r
 	child := s.children.Child(c, events)
 	s.abort = child.Cancel
 	child.Start(stdio)
+	return child
 }

@@ -42,6 +42,13 @@ type stageHandler interface {
 	describe() string
 }
 
+// idleStage is one that the lifecycle ends by itself. Its text is what it waits for.
+type idleStage string
+
+func (idleStage) enter(time.Duration) {}
+func (idleStage) abandon()            {}
+func (s idleStage) describe() string  { return string(s) }
+
 type supervisor struct {
 	site
 	signals  *forward.Receiver
@@ -53,6 +60,7 @@ type supervisor struct {
 	startup   *startup
 	checks    *checks
 	holds     *holdGate
+	memory    *memoryWatch
 	stopper   *forward.Stopper
 	forwarder *forward.Forwarder
 	stages    map[lifecycle.Stage]stageHandler
@@ -90,21 +98,23 @@ func newSupervisor(base site, signals *forward.Receiver) *supervisor {
 	s.view = forward.NewView(s.children)
 
 	s.checks = newChecks(&s.site, s.report)
-	s.journal = &journal{site: &s.site, state: &s.state, checks: s.checks}
+	s.memory = &memoryWatch{site: &s.site}
+	s.journal = &journal{site: &s.site, state: &s.state, checks: s.checks, memory: s.memory}
 	s.stopper = forward.NewStopper(s.loop, s.view, &s.terminal, s.config.forwarding(), s.journal, s.emit)
 	s.forwarder = forward.NewForwarder(s.stopper)
-	s.holds = &holdGate{site: &s.site, stopper: s.stopper}
+	s.holds = newHoldGate(&s.site, s.stopper)
 	hooks, traffic := newStopHooks(&s.site, func() int { return s.state.ExitCode() }), newTraffic(&s.site)
-	s.startup = &startup{site: &s.site, signals: signals, journal: s.journal, checks: s.checks, holds: s.holds, hooks: hooks, traffic: traffic}
+	s.startup = &startup{site: &s.site, signals: signals, journal: s.journal, checks: s.checks, holds: s.holds, memory: s.memory, hooks: hooks, traffic: traffic}
 
 	s.stages = map[lifecycle.Stage]stageHandler{
-		lifecycle.Delay:       delay{},
-		lifecycle.Connections: traffic,
-		lifecycle.Holds:       s.holds,
-		lifecycle.PreStop:     hooks.preStop,
-		lifecycle.Ask:         hooks.ask,
-		lifecycle.PostStop:    hooks.postStop,
+		lifecycle.Delay:    idleStage("the drain delay"),
+		lifecycle.Run:      idleStage("the run in hand"),
+		lifecycle.Holds:    s.holds,
+		lifecycle.PreStop:  hooks.preStop,
+		lifecycle.Ask:      hooks.ask,
+		lifecycle.PostStop: hooks.postStop,
 	}
+	traffic.addStages(s.stages)
 	return s
 }
 
@@ -136,7 +146,8 @@ func (s *supervisor) perform(action lifecycle.Action) {
 		s.stopper.Begin()
 		s.startup.cancel()
 		s.checks.stop()
-		s.holds.refuse()
+		s.memory.stop()
+		s.holds.beginStop(s.state.WindowEnd())
 	case lifecycle.Enter:
 		if a.Stage == lifecycle.PostStop {
 			s.stopper.Finish()
@@ -150,6 +161,8 @@ func (s *supervisor) perform(action lifecycle.Action) {
 		s.stopper.Stop(a)
 	case lifecycle.Follow:
 		s.stopper.Follow()
+	case lifecycle.Restart:
+		s.startup.again()
 	case lifecycle.Report:
 		s.journal.stillWaiting(s.stages[s.state.Stage()], s.stopper.Stragglers(), s.holds.open())
 	case lifecycle.Kill:

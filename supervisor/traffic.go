@@ -13,12 +13,10 @@ import (
 
 const connectionInterval = 25 * time.Millisecond
 
-// delay is the stage in which only time passes.
-type delay struct{}
-
-func (delay) enter(time.Duration) {}
-func (delay) abandon()            {}
-func (delay) describe() string    { return "the drain delay" }
+// TrafficConfig is the part of Config that is about connections.
+type TrafficConfig struct {
+	DrainPort string // may hold variables
+}
 
 // traffic is the stage that waits for the requests in flight.
 type traffic struct {
@@ -33,6 +31,10 @@ func newTraffic(site *site) *traffic {
 	t := &traffic{site: site}
 	t.timer = t.loop.NewTimer(func() { _ = t.count() })
 	return t
+}
+
+func (t *traffic) addStages(stages map[lifecycle.Stage]stageHandler) {
+	stages[lifecycle.Connections] = t
 }
 
 func (t *traffic) prepare() error {

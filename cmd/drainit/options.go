@@ -10,6 +10,7 @@ import (
 func (s *settings) groups() []group {
 	return []group{
 		{"Stopping", s.stopOptions()},
+		{"Traffic", s.trafficOptions()},
 		{"Signals and exit", s.signalOptions()},
 		{"Health", s.healthOptions()},
 		{"Starting", s.startOptions()},

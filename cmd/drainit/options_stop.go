@@ -6,11 +6,10 @@ import (
 	"syscall"
 
 	"github.com/drainit/drainit/forward"
-	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/memory"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/sigset"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 const defaultStopOn = "TERM,INT"
@@ -20,10 +19,6 @@ func (s *settings) stopOptions() []option {
 	return []option{
 		{name: "timeout", short: "t", value: "DUR", fallback: "auto", set: s.setTimeout,
 			help: "Time from the stop request to SIGKILL, every wait included. `none` never kills. `auto` is 9.5s on Cloud Run, none as PID 1 or on another container platform, and otherwise 10s."},
-		{name: "drain-delay", value: "DUR", fallback: "0", set: into(&l.DrainDelay, readDelay),
-			help: "Keep serving this long after readiness fails. It must be below the timeout."},
-		{name: "drain-connections", value: "PORT", set: s.setDrainPort,
-			help: "Then wait for the requests in flight on this port. It needs a finite timeout."},
 		{name: "holds", set: into(&s.Lifecycle.Holds, readSwitch),
 			help: "Accept holds, and wait for them before stopping the service."},
 		{name: "stop-on", value: "SIG,...", repeats: true, fallback: defaultStopOn, set: each(s.addStopOn),
@@ -44,8 +39,12 @@ func (s *settings) stopOptions() []option {
 			help: "Send signals to the service's whole process group."},
 		{name: "follow-daemon", set: into(&l.FollowDaemon, readSwitch),
 			help: "A service that forks and exits 0 lives on in what it left."},
+		{name: "repeat", set: into(&l.Repeat, readSwitch),
+			help: "Run the command again each time it exits 0. A stop lets the run in hand finish, and starts no other."},
 		{name: "fail-if-interrupted", set: into(&l.FailIfInterrupted, readSwitch),
-			help: "After a stop request, exit with 128+signal where the service exits 0. For jobs."},
+			help: "After a stop request, exit with 128+signal where the service exits 0. On in a Cloud Run job and a Kubernetes Indexed Job; `=false` turns it off."},
+		{name: "stop-at-memory", value: "MARK", set: into(&s.MemoryMark, memory.ParseMark),
+			help: "Begin a graceful stop, and exit non-zero, when the container's working set reaches `90%` of its limit, or a size such as `900Mi`."},
 	}
 }
 
@@ -69,13 +68,6 @@ func (s *settings) signalOptions() []option {
 func (s *settings) setTimeout(text string) (err error) {
 	if s.timeout = 0; fold(text) != "auto" {
 		s.timeout, err = readLimit(text)
-	}
-	return err
-}
-
-func (s *settings) setDrainPort(text string) (err error) {
-	if s.DrainPort = strings.TrimSpace(text); !strings.Contains(text, "${") {
-		_, err = health.ParseAddress(text)
 	}
 	return err
 }
@@ -109,9 +101,8 @@ func (s *settings) checkStop() error {
 	case l.DrainDelay >= l.Timeout && (s.timeout != 0 || !s.platform.CloudRun):
 		return hint.New(fmt.Sprintf("--drain-delay %s is not below the timeout of %s", l.DrainDelay, l.Timeout),
 			"the timeout includes the delay: raise --timeout, or lower --drain-delay")
-	case l.DrainConnections && l.Timeout == lifecycle.Never:
-		return hint.New("--drain-connections "+s.DrainPort+" needs a finite timeout, and here there is none",
-			"add --timeout, a little below the platform's grace period, as in --timeout 25s")
+	case l.Repeat && (l.FollowDaemon || l.Ask):
+		return hint.New("--repeat lets a run finish by itself, so it cannot go with --follow-daemon, --stop-command or --stop-stdin", "keep one of them")
 	case s.StopCommand != nil && s.StopStdin != "":
 		return hint.New("--stop-command and --stop-stdin both replace the first signal", "keep one of them")
 	case len(s.StopStdin) > 4000:

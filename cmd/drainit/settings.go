@@ -24,7 +24,8 @@ type settings struct {
 }
 
 func newSettings(env environ.Env) *settings {
-	s := &settings{Config: supervisor.Config{Env: env}}
+	s := &settings{Config: supervisor.Config{Env: env}, platform: platform.Detect(env, os.Getpid())}
+	s.log.Labels, s.Lifecycle.FailIfInterrupted = s.platform.Labels, s.platform.Job
 	s.Umask, s.Lifecycle.Rewrites = -1, lifecycle.Rewrites{}
 	for _, g := range s.groups() {
 		for _, o := range g.options {
@@ -43,17 +44,15 @@ func (s *settings) finish(command []string) error {
 		return hint.New("no command to run",
 			"write drainit [flags] -- COMMAND; in a Dockerfile, ENTRYPOINT clears the base image's CMD, so set CMD again after it")
 	}
-	s.platform = platform.Detect(s.Env, os.Getpid())
-	s.log.Labels = s.platform.Labels
 
 	l := &s.Lifecycle
-	if l.Timeout, l.OwnTimeout = s.timeout, s.timeout; s.timeout == 0 {
-		l.Timeout, l.OwnTimeout = s.platform.Timeout(), platform.DefaultTimeout
+	if l.Timeout, l.OwnTimeout, l.Grace = s.timeout, s.timeout, s.timeout; s.timeout == 0 {
+		l.Timeout, l.OwnTimeout, l.Grace = s.platform.Timeout(), platform.DefaultTimeout, s.platform.Grace
 	}
 	if l.StopOn == 0 {
 		_ = each(s.addStopOn)(defaultStopOn)
 	}
-	l.DrainConnections, l.PreStop, l.PostStop = s.DrainPort != "", s.PreStop != nil, s.PostStop != nil
+	l.PreStop, l.PostStop = s.PreStop != nil, s.PostStop != nil
 	l.Ask = s.StopCommand != nil || s.StopStdin != ""
 
 	for _, check := range []func() error{s.checkStop, s.checkLadder, s.checkHealth} {

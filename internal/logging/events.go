@@ -28,6 +28,7 @@ const (
 	DaemonFollowed   Event = "daemon_followed"
 	DaemonLeft       Event = "daemon_left"
 	OutOfMemory      Event = "oom_killed"
+	MemoryHigh       Event = "memory_high"
 	Fallback         Event = "fallback"
 	LinesDropped     Event = "log_dropped"
 )

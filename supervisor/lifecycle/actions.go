@@ -36,6 +36,8 @@ type (
 	}
 	// Follow makes what the service left behind the service.
 	Follow struct{}
+	// Restart runs the service's command again.
+	Restart struct{}
 	// Report logs who holds up the stop.
 	Report struct{}
 	// Kill sends SIGKILL to every descendant.
@@ -51,6 +53,7 @@ func (Abandon) isAction()   {}
 func (Skip) isAction()      {}
 func (Order) isAction()     {}
 func (Follow) isAction()    {}
+func (Restart) isAction()   {}
 func (Report) isAction()    {}
 func (Kill) isAction()      {}
 func (Exit) isAction()      {}

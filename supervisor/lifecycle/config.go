@@ -24,6 +24,16 @@ const (
 	UntilStopRequest LiveUntil = "stop-request"
 )
 
+// Drain is whose connections a stop waits for.
+type Drain int
+
+// The values of --drain-connections.
+const (
+	DrainNone  Drain = iota
+	DrainAuto        // those that the stop signal would cut
+	DrainPorts       // those of the ports that the user named
+)
+
 // Rung is one step of a stop-signal ladder.
 type Rung struct {
 	Signal syscall.Signal
@@ -42,8 +52,11 @@ func (r Rewrites) apply(sig syscall.Signal) (to syscall.Signal, rewritten bool) 
 
 // Config holds the settings that decisions depend on.
 type Config struct {
-	Timeout     time.Duration // of a requested stop
-	OwnTimeout  time.Duration // of a stop that drainit begins itself
+	Timeout    time.Duration // of a requested stop
+	OwnTimeout time.Duration // of a stop that drainit begins itself
+	// Grace is the window of a stop with no timeout: the platform's usual
+	// grace period, or Never if the user has asked for no limit.
+	Grace       time.Duration
 	DrainDelay  time.Duration
 	HookTimeout time.Duration
 
@@ -53,7 +66,9 @@ type Config struct {
 	SuccessCodes []int
 	LiveUntil    LiveUntil
 
-	DrainConnections  bool
+	AwaitQuiet        bool // the delay lasts until new connections have stopped coming
+	DrainConnections  Drain
+	Repeat            bool
 	Holds             bool
 	PreStop           bool
 	Ask               bool // a stop command or a text for stdin comes before any signal

@@ -20,13 +20,15 @@ type (
 	}
 	// Started means that the service is running.
 	Started struct{}
-	// StartFailed ends start-up, with the code to exit with.
+	// StartFailed ends start-up or a Restart, with the code to exit with.
 	StartFailed struct{ Code int }
 	// ServiceExited is the end of the service, or of the start-up hook that stood in for it.
 	ServiceExited struct {
 		exit.Status
 		// Final means that it has left no daemon to follow.
 		Final bool
+		// Refused means that it was `drainit hold`, and ran nothing because a stop had begun.
+		Refused bool
 	}
 	// Ended is the end of another of the service's processes, during a stop.
 	Ended struct{ exit.Status }
@@ -38,6 +40,8 @@ type (
 	Readiness bool
 	// Liveness is whether the live checks pass.
 	Liveness bool
+	// MemoryHigh means that the mark of --stop-at-memory has been reached.
+	MemoryHigh struct{}
 	// StageEnded answers Enter.
 	StageEnded struct {
 		Stage  Stage
@@ -47,7 +51,7 @@ type (
 
 func (Started) apply(s *step) {
 	if s.Phase == Starting {
-		s.Phase, s.Started = Running, true
+		s.Phase, s.Started, s.runBegan = Running, true, s.now
 	}
 }
 
@@ -55,6 +59,8 @@ func (e StartFailed) apply(s *step) {
 	if s.Phase == Starting {
 		s.status = exit.Status{Exit: e.Code}
 		s.begin(NeverStarted, Order{Signal: syscall.SIGTERM})
+	} else if s.config.Repeat {
+		ServiceExited{Status: exit.Status{Exit: e.Code}}.apply(s)
 	}
 }
 
@@ -111,10 +117,12 @@ func (e ServiceExited) apply(s *step) {
 	if s.exited {
 		return
 	}
-	if s.exited = true; s.Cause != NeverStarted {
+	if s.exited = true; s.Cause != NeverStarted && (!e.Refused || !s.config.Repeat) {
 		s.status = e.Status
 	}
 	switch {
+	case s.Phase == Running && s.config.Repeat && e.Code() == 0:
+		s.repeatAt = max(s.now, s.runBegan+repeatPeriod)
 	case s.Phase == Running:
 		s.begin(ServiceEnded, s.orderFor(syscall.SIGTERM))
 	case s.Phase == Stopping:
@@ -155,6 +163,12 @@ func (e Liveness) apply(s *step) {
 	}
 }
 
+func (MemoryHigh) apply(s *step) {
+	if s.Phase == Running {
+		s.begin(LowOnMemory, s.orderFor(syscall.SIGTERM))
+	}
+}
+
 func (e StageEnded) apply(s *step) {
 	if ended := s.stage; ended != nil && ended.name == e.Stage {
 		s.stage, s.stageEnd = nil, Never
@@ -170,6 +184,9 @@ func (Deadline) apply(s *step) {
 		s.Phase, s.Killed, s.giveUpAt = Killing, true, s.now+killPatience
 	case s.Phase == Killing && s.now >= s.giveUpAt:
 		s.finish()
+	case s.now >= s.repeatAt:
+		s.exited, s.runBegan, s.repeatAt = false, s.now, Never
+		s.do(Restart{})
 	case s.now >= s.stageEnd:
 		expired := s.stage.name
 		s.abandon()

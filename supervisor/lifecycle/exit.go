@@ -20,7 +20,7 @@ func (s State) ExitCode() int {
 		return own
 	case ServiceEnded:
 		codes = []int{own}
-	case Requested, Unhealthy:
+	case Requested, Unhealthy, LowOnMemory:
 		if s.Killed {
 			codes = append(codes, 128+int(syscall.SIGKILL))
 		}
@@ -37,7 +37,7 @@ func (s State) ExitCode() int {
 		}
 	}
 	switch {
-	case s.Cause == Unhealthy:
+	case s.Cause == Unhealthy, s.Cause == LowOnMemory:
 		return 1
 	case s.Cause == Requested && s.config.FailIfInterrupted:
 		return 128 + int(s.Request)

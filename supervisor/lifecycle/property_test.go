@@ -39,7 +39,9 @@ func drawConfig(t *rapid.T) *Config {
 		SuccessCodes: rapid.SampledFrom([][]int{nil, {143}, {3}}).Draw(t, "success"),
 		LiveUntil:    rapid.SampledFrom([]LiveUntil{UntilExit, UntilStopSignal, UntilStopRequest}).Draw(t, "live"),
 
-		DrainConnections: on("connections"), Holds: on("holds"), PreStop: on("pre"), Ask: on("ask"), PostStop: on("post"),
+		Grace: seconds("grace", 10, Never), AwaitQuiet: on("quiet"), Repeat: on("repeat"),
+		DrainConnections: rapid.SampledFrom([]Drain{DrainNone, DrainAuto, DrainPorts}).Draw(t, "connections"),
+		Holds:            on("holds"), PreStop: on("pre"), Ask: on("ask"), PostStop: on("post"),
 		FollowDaemon: on("follow"), FailIfInterrupted: on("interrupted"), StopIfUnhealthy: on("unhealthy"),
 	}
 }
@@ -49,8 +51,8 @@ func drawEvent(t *rapid.T, state State) Event {
 	status := rapid.SampledFrom([]exit.Status{{}, {Exit: 3}, {Exit: 75}, {Signal: syscall.SIGTERM}, {Signal: syscall.SIGKILL}}).Draw(t, "status")
 	yes := rapid.Bool().Draw(t, "yes")
 	return rapid.SampledFrom([]Event{
-		Started{}, sig, sig, Deadline{}, Deadline{}, Readiness(yes), ServiceExited{status, yes}, StageEnded{state.Stage(), yes},
-		StageEnded{Holds, false}, Liveness(yes), Ended{status}, Reachable(yes), Empty{}, StartFailed{125},
+		Started{}, sig, sig, Deadline{}, Deadline{}, Readiness(yes), ServiceExited{Status: status, Final: yes}, StageEnded{state.Stage(), yes},
+		StageEnded{Holds, false}, Liveness(yes), MemoryHigh{}, Ended{status}, Reachable(yes), Empty{}, StartFailed{125},
 	}).Draw(t, "event")
 }
 
@@ -86,7 +88,7 @@ func everyLife(t *testing.T, check func(t *rapid.T, life []transition)) {
 			}
 			step(event)
 		}
-		for _, event := range []Event{Started{}, ServiceExited{Final: true}, Empty{}, StageEnded{Stage: PostStop}} {
+		for _, event := range []Event{Started{}, ServiceExited{Final: true}, Signal{Signal: syscall.SIGTERM}, Empty{}, StageEnded{Stage: PostStop}} {
 			step(event)
 		}
 		check(t, life)
@@ -196,7 +198,10 @@ func TestAFailureNeverBecomesZero(t *testing.T) {
 		for _, tr := range life {
 			alive := tr.before.Phase > Starting && tr.before.Phase < Finishing
 			failed := does[Kill](tr) && end.Cause != ServiceEnded
+			serviceGone = serviceGone && !does[Restart](tr)
 			switch e := tr.event.(type) {
+			case StartFailed:
+				serviceGone = serviceGone || alive && end.config.Repeat
 			case ServiceExited:
 				failed = alive && end.Started && !serviceGone && fails(e.Status)
 				serviceGone = serviceGone || alive && !does[Follow](tr)

@@ -8,11 +8,20 @@ type Stage string
 // The stages, in order. The stop signal comes after Ask.
 const (
 	Delay       Stage = "drain-delay"
+	Quiet       Stage = "quiet"
 	Connections Stage = "connections"
 	Holds       Stage = "holds"
+	Run         Stage = "run"
 	PreStop     Stage = "pre-stop"
 	Ask         Stage = "stop-command"
 	PostStop    Stage = "post-stop"
+)
+
+const (
+	// longestQuiet bounds the wait for new connections to stop coming.
+	longestQuiet = 5 * time.Second
+	// longestUnasked bounds an automatic wait for connections when nothing else does.
+	longestUnasked = 15 * time.Second
 )
 
 type stage struct {
@@ -20,7 +29,7 @@ type stage struct {
 	phase Phase
 	// end returns the time at which the stage is abandoned, if it begins now.
 	end             func(*step) time.Duration
-	needsService    bool // it is left out if the service is not running
+	when            func(State) bool // it is left out unless this holds, or is nil
 	endsWithService bool
 }
 
@@ -31,15 +40,17 @@ func waitsOf(c *Config) (waits []stage) {
 			waits = append(waits, s)
 		}
 	}
-	add(c.DrainDelay > 0, stage{name: Delay, phase: Draining, end: delayEnd, needsService: true, endsWithService: true})
-	add(c.DrainConnections, stage{name: Connections, phase: Waiting, end: waitsEnd, needsService: true, endsWithService: true})
+	add(c.DrainDelay > 0, stage{name: Delay, phase: Draining, end: delayEnd, when: State.serving, endsWithService: true})
+	add(c.AwaitQuiet, stage{name: Quiet, phase: Draining, end: quietEnd, when: State.hadTraffic, endsWithService: true})
+	add(c.DrainConnections != DrainNone, stage{name: Connections, phase: Waiting, end: connectionsEnd, when: State.serving, endsWithService: true})
 	add(c.Holds, stage{name: Holds, phase: Waiting, end: endless})
-	add(c.PreStop, stage{name: PreStop, phase: Preparing, end: preStopEnd, needsService: true})
+	add(c.Repeat, stage{name: Run, phase: Waiting, end: endless, when: State.serving, endsWithService: true})
+	add(c.PreStop, stage{name: PreStop, phase: Preparing, end: preStopEnd, when: State.serving})
 	return waits
 }
 
 var (
-	ask      = stage{name: Ask, phase: Stopping, end: askEnd, needsService: true}
+	ask      = stage{name: Ask, phase: Stopping, end: askEnd, when: State.serving}
 	postStop = stage{name: PostStop, phase: Finishing, end: hookEnd}
 )
 
@@ -50,6 +61,21 @@ func delayEnd(s *step) time.Duration {
 		return s.share(s.Timeout, 2)
 	}
 	return later(s.now, s.config.DrainDelay)
+}
+
+func quietEnd(s *step) time.Duration { return min(s.now+longestQuiet, s.share(s.Timeout, 2)) }
+
+// connectionsEnd keeps the last quarter of the window for the stop signal. A
+// wait that the user did not ask for is shorter, and ends even if the window does not.
+func connectionsEnd(s *step) time.Duration {
+	end := s.share(s.Window, 3)
+	switch {
+	case s.config.DrainConnections == DrainPorts:
+		return end
+	case s.Window == Never:
+		return s.now + longestUnasked
+	}
+	return min(end, s.now+s.Window/2)
 }
 
 // waitsEnd keeps the last quarter of the timeout for the stop signal.

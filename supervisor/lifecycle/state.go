@@ -35,6 +35,7 @@ type Cause string
 const (
 	Requested    Cause = "signal"
 	Unhealthy    Cause = "unhealthy"
+	LowOnMemory  Cause = "memory"
 	ServiceEnded Cause = "service_exited"
 	NeverStarted Cause = "start_failed"
 )
@@ -49,6 +50,7 @@ type State struct {
 	Request syscall.Signal // the signal that requested the stop, or zero
 	Began   time.Duration  // when the stop began
 	Timeout time.Duration  // from Began to SIGKILL
+	Window  time.Duration  // the timeout if it is finite, and otherwise the time that the platform is thought to give
 
 	Started    bool
 	BeenReady  bool
@@ -67,14 +69,16 @@ type State struct {
 	giveUpAt  time.Duration // on processes that cannot be signalled, or outlast SIGKILL
 	reportAt  time.Duration
 
-	exited  bool
+	runBegan, repeatAt time.Duration // under --repeat
+
+	exited  bool        // and has not been started again
 	status  exit.Status // of the service, or of a failed start
 	failure int         // the code of the first other process that failed
 }
 
 // New returns the state before anything has started.
 func New(config *Config) State {
-	return State{config: config, waits: waitsOf(config), Timeout: Never, stageEnd: Never, giveUpAt: Never, reportAt: Never}
+	return State{config: config, waits: waitsOf(config), Timeout: Never, Window: Never, repeatAt: Never, stageEnd: Never, giveUpAt: Never, reportAt: Never}
 }
 
 // Ready reports whether the service should get new work.
@@ -104,6 +108,9 @@ func (s State) Stage() Stage {
 // KillAt returns when SIGKILL is due.
 func (s State) KillAt() time.Duration { return later(s.Began, s.Timeout) }
 
+// WindowEnd returns when the stop is expected to be over, one way or the other.
+func (s State) WindowEnd() time.Duration { return later(s.Began, s.Window) }
+
 // Next returns when Step must be given a Deadline event.
 func (s State) Next() time.Duration {
 	switch s.Phase {
@@ -112,7 +119,7 @@ func (s State) Next() time.Duration {
 	case Finishing, Done:
 		return s.stageEnd
 	default:
-		return min(s.KillAt(), s.stageEnd, s.giveUpAt, s.reportAt, s.rungAt())
+		return min(s.KillAt(), s.stageEnd, s.giveUpAt, s.reportAt, s.repeatAt, s.rungAt())
 	}
 }
 
@@ -125,6 +132,8 @@ func (s State) rungAt() time.Duration {
 
 // serving reports whether there is a service to prepare for its stop.
 func (s State) serving() bool { return s.Started && !s.exited }
+
+func (s State) hadTraffic() bool { return s.serving() && s.BeenReady }
 
 // share returns the time at which some quarters of span have passed since the stop began.
 func (s State) share(span, quarters time.Duration) time.Duration {

@@ -8,6 +8,8 @@ import (
 const (
 	// firstReport is when a stop first logs who is left. The time doubles after that.
 	firstReport = 2 * time.Second
+	// repeatPeriod is the least time between two starts under --repeat.
+	repeatPeriod = 100 * time.Millisecond
 	// killPatience bounds the wait after SIGKILL, which a process in
 	// uninterruptible I/O or under another user outlasts.
 	killPatience = 2 * time.Second
@@ -51,7 +53,13 @@ func (s *step) begin(cause Cause, order Order) {
 	if cause == Requested {
 		s.Timeout = s.config.Timeout
 	}
-	s.reportAt = s.now + firstReport
+	if s.Window = s.Timeout; s.Timeout == Never {
+		s.Window = s.config.Grace
+		if s.config.DrainDelay >= s.Window/2 { // the real grace period must be longer than the usual one
+			s.Window = later(s.Window, s.config.DrainDelay)
+		}
+	}
+	s.reportAt, s.repeatAt = s.now+firstReport, Never
 	s.do(BeginStop{})
 	s.nextWait()
 }
@@ -71,7 +79,7 @@ func (s *step) nextWait() {
 func (s *step) enter(next *stage) bool {
 	end := next.end(s)
 	switch {
-	case next.needsService && !s.serving():
+	case next.when != nil && !next.when(s.State):
 		return false
 	case end <= s.now:
 		s.do(Skip{next.name})

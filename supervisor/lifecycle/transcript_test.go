@@ -97,7 +97,7 @@ func describe(action Action, s State) string {
 	case Exit:
 		return "exit " + strconv.Itoa(s.ExitCode())
 	}
-	return map[Action]string{BeginStop{}: "begin", Follow{}: "follow", Report{}: "report", Kill{}: "KILL all"}[action]
+	return map[Action]string{BeginStop{}: "begin", Follow{}: "follow", Restart{}: "restart", Report{}: "report", Kill{}: "KILL all"}[action]
 }
 
 func duration(t *testing.T, text string) time.Duration {
@@ -115,12 +115,12 @@ func signal(text string) syscall.Signal { return unix.SignalNum("SIG" + text) }
 
 func parseConfig(t *testing.T, words []string) *Config {
 	c := &Config{
-		Timeout: 10 * time.Second, OwnTimeout: 10 * time.Second, HookTimeout: 10 * time.Second, LiveUntil: UntilExit,
+		Timeout: 10 * time.Second, Grace: Never, OwnTimeout: 10 * time.Second, HookTimeout: 10 * time.Second, LiveUntil: UntilExit,
 		StopOn: sigset.Of(syscall.SIGTERM, syscall.SIGINT), Rewrites: Rewrites{},
 	}
-	durations := map[string]*time.Duration{"timeout": &c.Timeout, "drain-delay": &c.DrainDelay, "hook-timeout": &c.HookTimeout}
+	durations := map[string]*time.Duration{"timeout": &c.Timeout, "grace": &c.Grace, "drain-delay": &c.DrainDelay, "hook-timeout": &c.HookTimeout}
 	switches := map[string]*bool{
-		"drain-connections": &c.DrainConnections, "holds": &c.Holds, "pre-stop": &c.PreStop, "stop-command": &c.Ask, "post-stop": &c.PostStop,
+		"quiet": &c.AwaitQuiet, "repeat": &c.Repeat, "holds": &c.Holds, "pre-stop": &c.PreStop, "stop-command": &c.Ask, "post-stop": &c.PostStop,
 		"follow-daemon": &c.FollowDaemon, "fail-if-interrupted": &c.FailIfInterrupted, "stop-if-unhealthy": &c.StopIfUnhealthy,
 	}
 	for _, word := range words {
@@ -134,9 +134,11 @@ func parseConfig(t *testing.T, words []string) *Config {
 		case "success-code":
 			code, _ := strconv.Atoi(value)
 			c.SuccessCodes = append(c.SuccessCodes, code)
+		case "drain-connections":
+			c.DrainConnections = map[string]Drain{"": DrainPorts, "auto": DrainAuto}[value]
 		case "live-until":
 			c.LiveUntil = LiveUntil(value)
-		case "timeout", "drain-delay", "hook-timeout":
+		case "timeout", "drain-delay", "hook-timeout", "grace":
 			*durations[name] = duration(t, value)
 		default:
 			*switches[name] = true
@@ -151,7 +153,8 @@ func parseEvent(t *testing.T, words []string) Event {
 	status.Exit, _ = strconv.Atoi(value)
 	event, known := map[string]Event{
 		"deadline": Deadline{}, "signal": Signal{Signal: status.Signal}, "graceful": Signal{Signal: status.Signal, Graceful: true},
-		"started": Started{}, "start-failed": StartFailed{status.Exit}, "exited": ServiceExited{status, true}, "forked": ServiceExited{status, false},
+		"started": Started{}, "start-failed": StartFailed{status.Exit},
+		"exited": ServiceExited{Status: status, Final: true}, "forked": ServiceExited{Status: status}, "refused": ServiceExited{Status: status, Refused: true}, "memory": MemoryHigh{},
 		"orphan": Ended{status}, "empty": Empty{}, "reachable": Reachable(true), "unreachable": Reachable(false),
 		"ready": Readiness(true), "unready": Readiness(false), "healthy": Liveness(true), "unhealthy": Liveness(false),
 		"done": StageEnded{Stage(value), false}, "failed": StageEnded{Stage(value), true},

@@ -222,7 +222,7 @@ func TestStopOnCloudRunIsLabelledAndWarned(t *testing.T) {
 		r.Signal(syscall.SIGTERM)
 		r.Event("shutdown_requested")
 		r.Tell("")
-		r.Exits(0)
+		r.Exits(143) // a job that was interrupted
 		said := ""
 		for _, e := range r.Events("config_warning") {
 			said += strings.Fields(e.Message)[0]
