@@ -2,6 +2,7 @@ package sockets
 
 import (
 	"encoding/binary"
+	"net/netip"
 	"time"
 	"unsafe"
 
@@ -74,12 +75,14 @@ func align(n int) int { return (n + 3) &^ 3 }
 
 func parseDiag(message []byte) socket {
 	s := socket{
-		state:  state(message[1]),
-		local:  Port(binary.BigEndian.Uint16(message[4:])),
-		remote: Port(binary.BigEndian.Uint16(message[6:])),
-		unread: binary.NativeEndian.Uint32(message[56:]),
-		unsent: binary.NativeEndian.Uint32(message[60:]),
-		inode:  binary.NativeEndian.Uint32(message[68:]),
+		state:    state(message[1]),
+		local:    Port(binary.BigEndian.Uint16(message[4:])),
+		remote:   Port(binary.BigEndian.Uint16(message[6:])),
+		localIP:  diagIP(message[0], message[8:]),
+		remoteIP: diagIP(message[0], message[24:]),
+		unread:   binary.NativeEndian.Uint32(message[56:]),
+		unsent:   binary.NativeEndian.Uint32(message[60:]),
+		inode:    binary.NativeEndian.Uint32(message[68:]),
 	}
 	for rest := message[diagMessageSize:]; len(rest) >= 4; {
 		length := int(binary.NativeEndian.Uint16(rest))
@@ -97,4 +100,11 @@ func parseDiag(message []byte) socket {
 		rest = rest[min(align(length), len(rest)):]
 	}
 	return s
+}
+
+func diagIP(family byte, field []byte) netip.Addr {
+	if family == unix.AF_INET {
+		return netip.AddrFrom4([4]byte(field))
+	}
+	return netip.AddrFrom16([16]byte(field)).Unmap()
 }

@@ -1,15 +1,20 @@
 package sockets
 
 import (
+	"encoding/binary"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
 )
 
+// procNet is what /proc/net links to. A /proc mounted with subset=pid lacks the link.
+const procNet = "/proc/self/net/"
+
 // readProcNet calls visit for each TCP socket in /proc/net.
 func readProcNet(visit func(socket)) error {
-	v4, err := os.ReadFile("/proc/net/tcp")
-	v6, _ := os.ReadFile("/proc/net/tcp6")
+	v4, err := os.ReadFile(procNet + "tcp")
+	v6, _ := os.ReadFile(procNet + "tcp6")
 	parseProcNet(string(v4)+string(v6), visit)
 	return err
 }
@@ -27,9 +32,23 @@ func parseProcNet(table string, visit func(socket)) {
 		}
 		s := socket{
 			local: Port(last(fields[1], 16)), remote: Port(last(fields[2], 16)),
+			localIP: procIP(fields[1]), remoteIP: procIP(fields[2]),
 			state: state(last(fields[3], 16)), inode: uint32(last(fields[9], 10)),
 		}
 		s.interactive = len(fields) > 14 && last(fields[14], 10)&1 != 0
 		visit(s)
 	}
+}
+
+// procIP reads the address in ADDRESS:PORT, which the kernel prints as 32-bit
+// numbers in the machine's byte order.
+func procIP(field string) netip.Addr {
+	digits, _, _ := strings.Cut(field, ":")
+	var raw []byte
+	for ; len(digits) >= 8; digits = digits[8:] {
+		word, _ := strconv.ParseUint(digits[:8], 16, 32)
+		raw = binary.NativeEndian.AppendUint32(raw, uint32(word))
+	}
+	ip, _ := netip.AddrFromSlice(raw)
+	return ip.Unmap()
 }

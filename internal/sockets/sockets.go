@@ -2,6 +2,7 @@
 package sockets
 
 import (
+	"net/netip"
 	"strconv"
 	"time"
 )
@@ -24,10 +25,11 @@ const (
 )
 
 type socket struct {
-	state          state
-	local, remote  Port
-	inode          uint32 // zero if no process has it open
-	unread, unsent uint32
+	state             state
+	local, remote     Port
+	localIP, remoteIP netip.Addr
+	inode             uint32 // zero if no process has it open
+	unread, unsent    uint32
 
 	timed                    bool   // tcp_info gave the next four
 	segmentsOut, segmentsIn  uint32 // that carried data
