@@ -1,113 +1,83 @@
 package environ
 
 import (
-	"errors"
-	"fmt"
 	"strings"
-	"unicode/utf8"
+	"unicode"
 
 	"github.com/drainit/drainit/internal/hint"
 )
 
-const (
-	byteOrderMark = "\uFEFF"
-	blanks        = " \t"
-)
-
-// Parse reads an env file. Values are literal: nothing in them is expanded,
-// unescaped or taken for a comment. An error never quotes the file's text.
-func Parse(text string) ([]Variable, error) {
-	if isUTF16(text) {
-		return nil, lineError(1, errUTF16)
+// readDotenv is the entryReader of env files, in the syntax that Compose and
+// the dotenv libraries share. It leaves escapes and references for the expander.
+func readDotenv(lines []string) (e entry, extra int, err error) {
+	before, after, assigns := strings.Cut(withoutComment(lines[0]), "=")
+	e.Name, e.Value, e.alone = nameIn(before), strings.TrimSpace(after), !assigns
+	switch {
+	case !IsName(e.Name) && e.alone:
+		return e, 0, errNoEquals
+	case !IsName(e.Name):
+		return e, 0, errName
+	case !startsWithQuote(e.Value):
+		return e, 0, nil
 	}
-	lines := strings.Split(strings.TrimPrefix(text, byteOrderMark), "\n")
-	for i, line := range lines {
-		if lines[i] = strings.TrimRight(line, "\r"); strings.Contains(lines[i], "\r") {
-			return nil, lineError(i+1, hint.New("it has a carriage return that does not end a line", "save it with LF or CRLF line endings"))
-		}
-	}
-	var variables []Variable
-	for i := 0; i < len(lines); i++ {
-		if line := strings.TrimSpace(lines[i]); line == "" || line[0] == '#' {
-			continue
-		}
-		variable, extra, err := parseAssignment(lines[i], lines[i+1:])
-		if err != nil {
-			return nil, lineError(i+1, err)
-		}
-		variables = append(variables, variable)
-		i += extra
-	}
-	return variables, nil
+	// Inside quotes a # is no comment, so start again from the whole line.
+	e.quote = e.Value[0]
+	opening := strings.IndexByte(lines[0], e.quote)
+	e.Value, extra, err = readQuoted(e.quote, lines[0][opening+1:], lines[1:])
+	return e, extra, err
 }
 
-var errUTF16 = hint.New("it is UTF-16 text", "save it as UTF-8; in PowerShell, add -Encoding utf8")
-
-func isUTF16(text string) bool {
-	return strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") ||
-		len(text) >= 4 && (text[0] == 0 && text[2] == 0 || text[1] == 0 && text[3] == 0)
+// withoutComment cuts line at the first # that follows a blank.
+func withoutComment(line string) string {
+	afterBlank := false
+	for i, r := range line {
+		if r == '#' && afterBlank {
+			return line[:i]
+		}
+		afterBlank = unicode.IsSpace(r)
+	}
+	return line
 }
 
-func lineError(number int, err error) error { return fmt.Errorf("line %d: %w", number, err) }
-
-// parseAssignment reads NAME=value from line, and returns how many of the
-// following lines a quoted value took.
-func parseAssignment(line string, following []string) (v Variable, extra int, err error) {
-	name, value, found := strings.Cut(line, "=")
-	name = strings.Trim(name, blanks)
-	if rest, exported := strings.CutPrefix(name, "export"); exported && strings.TrimLeft(rest, blanks) != rest {
-		name = strings.TrimLeft(rest, blanks)
+// readQuoted returns the text up to the closing quote, on line or a following one.
+func readQuoted(quote byte, line string, following []string) (value string, extra int, err error) {
+	var out strings.Builder
+	inside, after, closed := cutAtQuote(quote, line)
+	for ; !closed; extra++ {
+		if extra == len(following) {
+			return "", 0, errUnclosed
+		}
+		out.WriteString(inside + "\n")
+		inside, after, closed = cutAtQuote(quote, following[extra])
 	}
 	switch {
-	case !found:
-		return v, 0, hint.New("it has no =", "write NAME=value, and put a value that spans lines in quotes")
-	case !IsName(name):
-		return v, 0, hint.New("what comes before the = is not a variable's name",
-			"use letters, digits and _, and put a value that spans lines in quotes")
+	// Text hard after a later line's quote shows that it opens the next value, as in B="#fff".
+	case extra > 0 && strings.TrimSpace(withoutComment(after)) != "":
+		return "", 0, errUnclosed
+	case !isBlankOrComment(after):
+		return "", 0, hint.New("text follows the closing quote",
+			`if the quotes belong to the value, wrap it in the other kind, or write \" inside double quotes`)
 	}
-	v = Variable{Name: name, Value: strings.Trim(value, blanks)}
-	if v.Value != "" && (v.Value[0] == '"' || v.Value[0] == '\'') {
-		if v.Value, extra, err = unquote(strings.TrimLeft(value, blanks), following); err != nil {
-			return v, 0, err
-		}
-	} else {
-		v.LooksCommented = strings.Contains(strings.ReplaceAll(value, "\t", " "), " # ")
-	}
-	if !utf8.ValidString(v.Value) {
-		return v, 0, hint.New("its value is not UTF-8 text", "save the file as UTF-8")
-	}
-	return v, extra, v.check()
+	return out.String() + inside, extra, nil
 }
 
-// unquote returns what lies between the quote that starts first and the same
-// quote at the end of that line or a later one.
-func unquote(first string, following []string) (value string, extra int, err error) {
-	quote, line := first[:1], first[1:]
-	var out strings.Builder
-	for ; ; extra++ {
-		if inner, closed := strings.CutSuffix(strings.TrimRight(line, blanks), quote); closed {
-			// NAME="x" on a later line ends in a quote too, but closes nothing.
-			if extra > 0 && opensValue(inner, quote) {
-				break
-			}
-			return out.String() + inner, extra, nil
+// cutAtQuote cuts line at the first quote that is not escaped, and drops the
+// backslash of those that are. Single quotes keep a value literal, so there \'
+// is an escape only if a later quote can close the value: 'C:\dir\' is whole.
+func cutAtQuote(quote byte, line string) (inside, after string, closed bool) {
+	var out []byte
+	for i := 0; i < len(line); i++ {
+		switch {
+		case line[i] == quote:
+			return string(out), line[i+1:], true
+		case line[i] != '\\' || i+1 == len(line):
+		case line[i+1] == '\\':
+			out = append(out, '\\')
+			i++
+		case line[i+1] == quote && (quote == '"' || strings.IndexByte(line[i+2:], quote) >= 0):
+			i++
 		}
-		if extra == 0 && strings.Contains(line, quote) {
-			return "", 0, hint.New("text follows the closing quote",
-				"put a comment on its own line; if the quotes belong to the value, wrap it in the other kind")
-		}
-		if extra == len(following) || extra > 0 && opensValue(line, quote) {
-			break
-		}
-		out.WriteString(line + "\n")
-		line = following[extra]
+		out = append(out, line[i])
 	}
-	return "", 0, hint.With(errors.New("its opening quote is never closed"),
-		"end the value with the same quote; if the quote belongs to the value, wrap it in the other kind")
-}
-
-func opensValue(line, quote string) bool {
-	name, value, _ := strings.Cut(line, "=")
-	name = strings.TrimSpace(strings.TrimPrefix(name, "export "))
-	return IsName(name) && strings.HasPrefix(strings.TrimLeft(value, blanks), quote)
+	return string(out), "", false
 }

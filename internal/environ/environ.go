@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/drainit/drainit/internal/hint"
 )
@@ -16,7 +17,7 @@ type Env []string
 // Variable is a name with a value.
 type Variable struct {
 	Name, Value string
-	// LooksCommented marks an unquoted value from a file that has " # " in it.
+	// LooksCommented marks an unquoted value from a hook that has " # " in it.
 	LooksCommented bool
 }
 
@@ -70,25 +71,28 @@ func defines(entry, name string) bool {
 	return len(entry) > len(name) && entry[len(name)] == '=' && entry[:len(name)] == name
 }
 
-// IsName reports whether text can name a variable. Dots and dashes are allowed
-// after the start, because Java and .NET programs read such names.
+// IsName reports whether text can name a variable. Java and .NET programs read
+// names that no shell can, such as Logging:LogLevel and servers[0].host-name.
 func IsName(text string) bool {
-	return identifierLength(text) > 0 && strings.IndexFunc(text, func(r rune) bool {
-		return r > 127 || !isWordByte(byte(r)) && r != '.' && r != '-'
-	}) < 0
-}
-
-func isWordByte(c byte) bool {
-	return c == '_' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
-}
-
-// identifierLength returns the length of the shell variable name that starts text.
-func identifierLength(text string) int {
-	n := 0
-	for n < len(text) && isWordByte(text[n]) && (n > 0 || text[0] > '9') {
-		n++
+	for i, r := range text {
+		if r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) && (i == 0 || !strings.ContainsRune(".-:[]", r)) {
+			return false
+		}
 	}
-	return n
+	return text != ""
+}
+
+const plainBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+// isPlainName reports whether ${text} can refer to a variable.
+func isPlainName(text string) bool { return text != "" && strings.TrimLeft(text, plainBytes) == "" }
+
+// leadingIdentifier returns the name that a shell would read after a $.
+func leadingIdentifier(text string) string {
+	if text == "" || '0' <= text[0] && text[0] <= '9' {
+		return ""
+	}
+	return text[:len(text)-len(strings.TrimLeft(text, plainBytes))]
 }
 
 // check refuses a value that the kernel would not pass to a program.

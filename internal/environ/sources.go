@@ -3,100 +3,174 @@ package environ
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
+	"maps"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/drainit/drainit/internal/hint"
 )
 
-// maxFile is the limit for env files, secrets and a hook's exports.
-const maxFile = 1 << 20
+// MaxExpansion limits what variables may add to the environment, or to one
+// command. Without it a short file could fill the memory with copies of a value.
+const MaxExpansion = 1 << 20
 
-// Source is one --env-file, or else one --env.
+// ErrTooMuch is the refusal at MaxExpansion.
+var ErrTooMuch = hint.New("the variables expand to over the limit of 1 MiB in all", "have the service read large values from files")
+
+// Source is one --env-file or --env-defaults, or else one --env.
 type Source struct {
+	// File may hold references to variables.
 	File string
+	// Defaults marks a file that may be missing, and overrides nothing.
+	Defaults bool
 	Variable
 }
 
-// Apply returns the block after the sources, in order, and then the secrets.
-// It also returns the variables that the sources set.
+// Apply returns the block after the sources, in order, with the secrets read.
+// It also returns the variables that the sources set. It opens files, so it may block.
 func (e Env) Apply(sources []Source, secrets []string) (_ Env, set []Variable, err error) {
+	l := newLoader(e, secrets)
 	for _, source := range sources {
-		variables, err := e.load(source)
+		if source.File != "" {
+			err = l.loadFile(source)
+		} else if err = l.assign(source.Variable, inFlag); err != nil {
+			err = fmt.Errorf("cannot expand --env %s: %w", source.Name, err)
+		}
 		if err != nil {
 			return nil, nil, err
 		}
-		e, set = e.WithAll(variables), append(set, variables...)
+	}
+	e = e.WithAll(l.set)
+	for _, s := range l.secrets {
+		if e, err = s.settle(e); err != nil {
+			return nil, nil, err
+		}
+	}
+	return e, l.set, nil
+}
+
+// loader is the environment while the sources change it.
+type loader struct {
+	values   map[string]string
+	set      []Variable
+	secrets  []*secret
+	expanded int // bytes that references have given
+}
+
+func newLoader(inherited Env, secrets []string) *loader {
+	l := &loader{values: make(map[string]string, len(inherited))}
+	for _, entry := range slices.Backward(inherited) { // the first of a name wins
+		if name, value, found := strings.Cut(entry, "="); found {
+			l.values[name] = value
+		}
 	}
 	for _, name := range secrets {
-		if e, err = e.withSecret(name); err != nil {
-			return nil, nil, fmt.Errorf("cannot read the secret %s: %w", name, err)
+		if l.secret(name) == nil {
+			l.secrets = append(l.secrets, &secret{name: name})
 		}
 	}
-	return e, set, nil
+	return l
 }
 
-func (e Env) load(source Source) ([]Variable, error) {
-	if source.File != "" {
-		variables, err := ReadFile(source.File)
+func (l *loader) secret(name string) *secret {
+	if i := slices.IndexFunc(l.secrets, func(s *secret) bool { return s.name == name }); i >= 0 {
+		return l.secrets[i]
+	}
+	return nil
+}
+
+// expander returns the one for the value of target, or for a path if target is "".
+func (l *loader) expander(d dialect, target string) expander {
+	return expander{dialect: d, lookup: func(name string) (value string, set bool, err error) {
+		value, set = l.values[name]
+		if s := l.secret(name); s != nil && value == "" {
+			var found bool
+			value, found, err = s.lend(l.values[name+fileSuffix], target)
+			set = set || found
+		}
+		if l.expanded += len(value); l.expanded > MaxExpansion {
+			return "", false, ErrTooMuch
+		}
+		return value, set, err
+	}}
+}
+
+func (l *loader) assign(v Variable, d dialect) (err error) {
+	if v.Value, err = l.expander(d, v.Name).expand(v.Value); err != nil {
+		return err
+	}
+	l.store(v)
+	return v.check()
+}
+
+func (l *loader) store(v Variable) {
+	l.values[v.Name] = v.Value
+	l.set = append(l.set, v)
+}
+
+func (l *loader) loadFile(source Source) error {
+	path, err := l.expander(inFlag, "").expand(source.File)
+	if err != nil {
+		return fmt.Errorf("cannot expand the path of the env file %s: %w", source.File, err)
+	}
+	text, err := readLimited(path)
+	if source.Defaults && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
+		return nil
+	}
+	if err == nil {
+		err = l.loadText(text, source.Defaults)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read the env file %s: %w", path, err)
+	}
+	return nil
+}
+
+func (l *loader) loadText(text string, defaults bool) error {
+	entries, err := scan(text, readDotenv)
+	if err != nil {
+		return err
+	}
+	before := maps.Clone(l.values)
+	for _, e := range entries {
+		switch {
+		case e.alone:
+			err = l.keep(e.Name, before)
+		case defaults && l.isGiven(e.Name, before):
+		case e.quote == '\'':
+			l.store(e.Variable)
+		case e.quote == '"':
+			err = l.assign(e.Variable, inDoubleQuotes)
+		default:
+			err = l.assign(e.Variable, inFile)
+		}
 		if err != nil {
-			return nil, fmt.Errorf("cannot read the env file %s: %w", source.File, err)
+			return lineError(e.line, err)
 		}
-		return variables, nil
 	}
-	value, err := e.Expand(source.Value)
-	if err != nil {
-		return nil, fmt.Errorf("cannot expand --env %s: %w", source.Name, err)
-	}
-	return []Variable{{Name: source.Name, Value: value}}, nil
+	return nil
 }
 
-// ReadFile returns the variables of an env file.
-func ReadFile(path string) ([]Variable, error) {
-	text, err := readLimited(path)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(text)
-}
-
-func (e Env) withSecret(name string) (Env, error) {
-	fileName := name + "_FILE"
-	path := strings.TrimSpace(e.Get(fileName))
+// keep gives name the value that it had before the file, if it had one.
+func (l *loader) keep(name string, before map[string]string) error {
+	value, inherited := before[name]
 	switch {
-	case path == "":
-		return e, nil
-	case e.Get(name) != "":
-		return nil, hint.New("both "+name+" and "+fileName+" are set", "unset one of them")
+	case !inherited && !isPlainName(name): // more likely NAME:value, or the rest of a value
+		return errNoEquals
+	case inherited && value != l.values[name]:
+		l.store(Variable{Name: name, Value: value})
 	}
-	text, err := readLimited(path)
-	if isUTF16(text) {
-		err = errUTF16
-	}
-	secret := Variable{Name: name, Value: strings.TrimRight(strings.TrimPrefix(text, byteOrderMark), "\r\n")}
-	if err == nil {
-		err = secret.check()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s names %s: %w", fileName, path, err)
-	}
-	return e.Without(fileName).With(name, secret.Value), nil
+	return nil
 }
 
-func readLimited(path string) (string, error) {
-	file, err := os.Open(path)
-	var data []byte
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(file, maxFile+1))
-		_ = file.Close()
+// isGiven reports whether a default for name must give way. A secret's NAME and
+// NAME_FILE exclude each other, so a value for either counts for both.
+func (l *loader) isGiven(name string, before map[string]string) bool {
+	if _, set := before[name]; set {
+		return true
 	}
-	if failed, is := errors.AsType[*fs.PathError](err); is {
-		return "", hint.With(failed.Err, "check the path, and that the file is mounted and readable")
-	}
-	if len(data) > maxFile {
-		return "", hint.New("it is over the limit of 1 MiB", "check the path, or have the service read the file itself")
-	}
-	return string(data), err
+	stem := strings.TrimSuffix(name, fileSuffix)
+	return l.secret(name) != nil && before[name+fileSuffix] != "" || l.secret(stem) != nil && before[stem] != ""
 }
