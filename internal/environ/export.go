@@ -19,9 +19,11 @@ type Export struct {
 
 // NewExport returns an empty file. It lives in memory and is reached through
 // drainit's own descriptor, so it needs no writable file system, and works for
-// a hook's children even if the hook closes descriptors.
+// a hook's children even if the hook closes descriptors. The kernel hides the
+// descriptors of a process that is not dumpable, so then it is a temporary file.
 func NewExport() Export {
-	if self, err := os.Readlink("/proc/self"); err == nil {
+	dumpable, _ := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0)
+	if self, err := os.Readlink("/proc/self"); err == nil && dumpable == 1 {
 		if fd, err := unix.MemfdCreate("drainit-export", unix.MFD_CLOEXEC); err == nil {
 			return Export{fmt.Sprintf("/proc/%s/fd/%d", self, fd), func() { _ = unix.Close(fd) }}
 		}
