@@ -1,17 +1,42 @@
 package main
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // page is the help of a command, less its options.
 type page struct {
 	usage    []string
 	summary  string
 	examples []string
+	// common is set for a command whose flags do not fit on one screen.
+	common []commonFlag
 }
+
+// commonFlag is a flag that plain --help shows, with a meaning that fits on its line.
+type commonFlag struct{ name, brief string }
+
+var commonFlags = []commonFlag{
+	{"timeout", "Time from the stop request to SIGKILL"},
+	{"drain-delay", "Keep serving this long after a stop request"},
+	{"stop-signal", "The signal that stops the service"},
+	{"health-addr", "Serve /ready, /live, /startup and /metrics"},
+	{"env-file", "Set variables from a file"},
+	{"secret", "Set NAME from the file that NAME_FILE names"},
+	{"wait-for", "Wait for a dependency, such as tcp://db:5432"},
+	{"pre-start", "Run this before the service"},
+	{"user", "Run the service as this user"},
+	{"verbose", "Log debug lines too"},
+}
+
+const exitCodes = `Exit codes:
+  the service's own, or 128+signal    137  a requested stop needed SIGKILL
+  125  drainit failed, or bad usage   126  cannot run COMMAND   127  not found`
 
 const valueForms = "DUR is `500ms`, `1m30s` or a number of seconds. SIG is `TERM`, `sigterm`, `15` or `RTMIN+3`. " +
 	"ADDR is `8081`, `:8081`, `127.0.0.1:8081` or `[::1]:8081`. " +
-	"CMD is split into words with shell quoting, and run without a shell. " +
+	"CMD is split into words with shell quoting, and run without a shell; an unquoted `${VAR}` expands in it. " +
 	"TARGET is `tcp://HOST:PORT`, `http://HOST:PORT/PATH`, `unix:PATH`, `file:PATH` or `exec:CMD`."
 
 const variableRule = "Every long flag has a variable: `--drain-delay` is `DRAINIT_DRAIN_DELAY`. " +
@@ -26,6 +51,7 @@ var (
 			"drainit drill [flags] -- COMMAND [ARG...]",
 		},
 		summary: "Runs COMMAND as a container's init: forwards signals, reaps orphans, and on a stop waits for every process of the service to finish its work.",
+		common:  commonFlags,
 		examples: []string{
 			"drainit -- npm start",
 			"drainit --health-addr :8081 --drain-delay 5s --timeout 25s -- ./server",
@@ -55,12 +81,17 @@ var (
 
 // answer prints the help or the version if one was asked for.
 func (line *commandLine) answer(p page, groups func() []group) bool {
-	if line.help {
+	switch {
+	case line.help == commonHelp && p.common != nil:
+		say(p.renderCommon(groups()))
+	case line.help != noHelp:
 		say(p.render(groups()))
-	} else if line.version {
+	case line.version:
 		say(versionLine())
+	default:
+		return false
 	}
-	return line.help || line.version
+	return true
 }
 
 func (o *option) synopsis() string {
@@ -82,32 +113,65 @@ func (o *option) description() string {
 	return text
 }
 
+const (
+	// helpColumn is where a flag's meaning starts.
+	helpColumn = 32
+	helpWidth  = 80
+)
+
+func (o *option) row(meaning string) string {
+	left := "  " + o.synopsis()
+	if o.short == "" {
+		left = "    " + left
+	}
+	if len(left) >= helpColumn {
+		left += "\n" + strings.Repeat(" ", helpColumn)
+	}
+	return fmt.Sprintf("%-*s%s\n", helpColumn, left, wrap(meaning, helpColumn))
+}
+
+// renderCommon fits on a terminal of 24 lines, with the next prompt.
+func (p page) renderCommon(groups []group) string {
+	var subcommands []string
+	for _, usage := range p.usage[1:] {
+		subcommands = append(subcommands, strings.Fields(usage)[1])
+	}
+	out := "Usage: " + p.usage[0] + "\n" + wrap(p.summary, 0) + "\n\n"
+	options := optionsOf(groups)
+	for _, common := range p.common {
+		for _, o := range options {
+			if o.name == common.name {
+				out += o.row(common.brief)
+			}
+		}
+	}
+	return out + "\n" + exitCodes + "\n\ndrainit --help=all shows every flag, with its default and its variable.\n" +
+		"Subcommands, each with its own --help: " + strings.Join(subcommands, ", ") + "."
+}
+
 func (p page) render(groups []group) string {
-	const column = 32
 	out := "Usage:\n  " + strings.Join(p.usage, "\n  ") + "\n\n" + wrap(p.summary, 0) + "\n"
 	for _, g := range groups {
 		out += "\n" + g.title + ":\n"
 		for _, o := range g.options {
-			left := "  " + o.synopsis()
-			if o.short == "" {
-				left = "    " + left
-			}
-			out += left + strings.Repeat(" ", max(column-len(left), 1)) + wrap(o.description(), column) + "\n"
+			out += o.row(o.description())
 		}
 	}
-	out += "\n  -h, --help     Show this help; each subcommand has its own.\n  -V, --version  Show the version.\n"
+	out += "\n  -h, --help[=all]  Show the help; each subcommand has its own.\n  -V, --version     Show the version.\n"
 	if len(groups) > 0 {
 		out += "\n" + wrap(valueForms, 0) + "\n\n" + wrap(variableRule, 0) + "\n"
+	}
+	if p.common != nil {
+		out += "\n" + exitCodes + "\n"
 	}
 	return out + "\nExamples:\n  " + strings.Join(p.examples, "\n  ")
 }
 
 // wrap fills lines that start at the given column.
 func wrap(text string, column int) string {
-	const width = 100
 	out, used := "", column
 	for word := range strings.FieldsSeq(strings.ReplaceAll(text, "`", "")) {
-		if used+1+len(word) > width {
+		if used+1+len(word) > helpWidth && out != "" {
 			out, used = out+"\n"+strings.Repeat(" ", column), column
 		} else if out != "" {
 			out, used = out+" ", used+1

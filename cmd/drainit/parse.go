@@ -42,10 +42,20 @@ type given struct {
 	text string
 }
 
+// helpLevel is the value of --help.
+type helpLevel string
+
+const (
+	noHelp     helpLevel = ""
+	commonHelp helpLevel = "common"
+	allHelp    helpLevel = "all"
+)
+
 type commandLine struct {
-	flags         []given
-	rest          []string
-	help, version bool
+	flags   []given
+	rest    []string
+	help    helpLevel
+	version bool
 }
 
 // recorder has pflag note each use of a flag, in order, and judge none of them.
@@ -61,16 +71,19 @@ func (r *recorder) Set(text string) error {
 func (r *recorder) String() string { return "" }
 func (r *recorder) Type() string   { return r.value }
 
-// parse applies the variables of the options that have no flag, and then the flags.
-func parse(args []string, env environ.Env, groups []group, interspersed bool) (*commandLine, error) {
-	line := &commandLine{}
-	var options []*option
+func optionsOf(groups []group) (options []*option) {
 	for _, g := range groups {
 		for i := range g.options {
 			options = append(options, &g.options[i])
 		}
 	}
-	if err := line.read(args, options, interspersed); err != nil || line.help || line.version {
+	return options
+}
+
+// parse applies the variables of the options that have no flag, and then the flags.
+func parse(args []string, env environ.Env, groups []group, interspersed bool) (*commandLine, error) {
+	line, options := &commandLine{}, optionsOf(groups)
+	if err := line.read(args, options, interspersed); err != nil || line.help != noHelp || line.version {
 		return line, err
 	}
 	if slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, variablePrefix) }) {
@@ -92,7 +105,8 @@ func (line *commandLine) read(args []string, options []*option, interspersed boo
 	flags := pflag.NewFlagSet("drainit", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.SetInterspersed(interspersed)
-	flags.BoolVarP(&line.help, "help", "h", false, "")
+	help := flags.StringP("help", "h", "", "")
+	flags.Lookup("help").NoOptDefVal = string(commonHelp)
 	flags.BoolVarP(&line.version, "version", "V", false, "")
 	for _, o := range options {
 		if flag := flags.VarPF(&recorder{o, line}, o.name, o.short, ""); o.value == "" {
@@ -116,7 +130,47 @@ func (line *commandLine) read(args []string, options []*option, interspersed boo
 	if err != nil {
 		return hint.With(err, "see drainit --help")
 	}
+	if flags.Changed("help") {
+		return line.readHelp(*help)
+	}
+	if flags.ArgsLenAtDash() < 0 && !interspersed {
+		return line.refuseDetachedValue(args)
+	}
 	return nil
+}
+
+func (line *commandLine) readHelp(text string) error {
+	switch {
+	case fold(text) == string(allHelp), slices.Equal(line.rest, []string{string(allHelp)}):
+		line.help = allHelp
+	case text == string(commonHelp):
+		line.help = commonHelp
+	default:
+		return invalid("--help", text, hint.New("there is no such help", "write --help or --help=all"))
+	}
+	return nil
+}
+
+// refuseDetachedValue catches "--holds true -- app", which would run true and
+// exit 0. Only a later -- shows that the word was not meant as the command.
+func (line *commandLine) refuseDetachedValue(args []string) error {
+	if len(line.flags) == 0 || !slices.Contains(line.rest, "--") {
+		return nil
+	}
+	last, typed, word := line.flags[len(line.flags)-1], args[len(args)-len(line.rest)-1], line.rest[0]
+	if last.value != "" || strings.Contains(typed, "=") || !looksLikeSwitchValue(word) {
+		return nil
+	}
+	return hint.New(fmt.Sprintf("--%s is a switch, so the %q after it would be run as the command", last.name, word),
+		fmt.Sprintf("write --%[1]s alone, or --%[1]s=true or --%[1]s=false; put a command after the --", last.name))
+}
+
+// looksLikeSwitchValue includes a number, as in "-v 2", and an empty variable in a script.
+func looksLikeSwitchValue(word string) bool {
+	word = strings.Trim(fold(word), `="'`)
+	_, err := readSwitch(word)
+	return err == nil || strings.Trim(word, "0123456789") == "" ||
+		slices.Contains([]string{"y", "n", "enable", "enabled", "disable", "disabled"}, word)
 }
 
 func needsValue(name, value string) error {
@@ -132,7 +186,7 @@ func unknownFlag(err *pflag.NotExistError, options []*option) error {
 	for _, o := range options {
 		names = append(names, o.name)
 	}
-	fix := "see --help; the command's own flags go after its name"
+	fix := "see --help=all; the command's own flags go after its name"
 	if name, distance := nearest(strings.ToLower(typed), names); distance <= len(typed)/3 {
 		fix = "did you mean --" + name + "?"
 	}

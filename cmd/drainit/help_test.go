@@ -1,0 +1,24 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestCommonHelpFitsOneScreen(t *testing.T) {
+	text := mainHelp.renderCommon(newSettings(nil).groups())
+	lines := strings.Split(text, "\n")
+	if len(lines) > 23 {
+		t.Errorf("it has %d lines", len(lines))
+	}
+	for _, line := range lines {
+		if len(line) > 80 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+	for _, flag := range commonFlags {
+		if !strings.Contains(text, "--"+flag.name+" ") {
+			t.Errorf("there is no flag --%s", flag.name)
+		}
+	}
+}
