@@ -73,7 +73,7 @@ var (
 		usage:   mainHelp.usage[3:4],
 		summary: "Runs COMMAND under drainit, stops it as a platform would, and gives a verdict: 0 for a pass, 1 for a failure, 125 for bad usage. It also takes every flag of drainit itself.",
 		examples: []string{
-			"drainit drill --after-line claimed --expect saved --expect acked -- npm start",
+			"drainit drill --runs 20 --step 'claimed {}' --step 'saved {}' --step 'acked {}' -- npm start",
 			"drainit drill --runs 20 --kill --verify ./check-results -- ./worker",
 		},
 	}
