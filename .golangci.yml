@@ -3,8 +3,10 @@ linters:
   default: standard
   enable:
     - bodyclose
+    - depguard
     - errorlint
     - exhaustive
+    - forbidigo
     - gocritic
     - misspell
     - nilerr
@@ -14,6 +16,99 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    # Imports point down this order, and docs/architecture.md says what each package is for:
+    # cmd/drainit, drill, supervisor, health, forward, reaper, supervisor/lifecycle, internal.
+    # A name matches as a prefix, unless it ends in $. Nothing can import cmd/drainit.
+    depguard:
+      rules:
+        supervisor:
+          files: ['${base-path}/supervisor/*.go']
+          deny:
+            - &drill {pkg: github.com/drainit/drainit/drill, desc: imports point down}
+        health:
+          files: ['${base-path}/health/**']
+          deny:
+            - *drill
+            - &supervisor {pkg: github.com/drainit/drainit/supervisor$, desc: imports point down}
+        forward:
+          files: ['${base-path}/forward/**']
+          deny:
+            - *drill
+            - *supervisor
+            - &health {pkg: github.com/drainit/drainit/health, desc: imports point down}
+        reaper:
+          files: ['${base-path}/reaper/**']
+          deny:
+            - *drill
+            - *supervisor
+            - *health
+            - &forward {pkg: github.com/drainit/drainit/forward, desc: imports point down}
+        lifecycle:
+          files: ['${base-path}/supervisor/lifecycle/**']
+          deny:
+            - *drill
+            - *supervisor
+            - *health
+            - *forward
+            - &reaper {pkg: github.com/drainit/drainit/reaper, desc: imports point down}
+        internal:
+          files: ['${base-path}/internal/**']
+          deny:
+            - *drill
+            - *supervisor
+            - *health
+            - *forward
+            - *reaper
+            - &lifecycle {pkg: github.com/drainit/drainit/supervisor/lifecycle, desc: imports point down}
+        no-kernel:
+          files: ['${base-path}/supervisor/*.go', '!$test']
+          deny:
+            - {pkg: golang.org/x/sys, desc: the supervisor leaves the kernel to its components}
+        # The two deciders, and all that they import, do no I/O. Their tests read transcripts.
+        no-io:
+          list-mode: strict
+          files:
+            - ${base-path}/supervisor/lifecycle/**
+            - ${base-path}/forward/{plan,known}/**
+            - ${base-path}/internal/{exit,process,sigset}/**
+            - '!$test'
+          allow:
+            - bytes$
+            - cmp$
+            - errors$
+            - iter$
+            - maps$
+            - math$
+            - math/bits$
+            - path$
+            - slices$
+            - strconv$
+            - strings$
+            - unicode$
+            - unicode/utf8$
+            - syscall$ # for its signals; see forbidigo
+            - time$ # for Duration
+            - github.com/drainit/drainit/forward/known$
+            - github.com/drainit/drainit/internal/exit$
+            - github.com/drainit/drainit/internal/process$
+            - github.com/drainit/drainit/internal/sigset$
+            - github.com/drainit/drainit/supervisor/lifecycle$
+        binary:
+          files: ['${base-path}/{cmd,drill,supervisor,health,forward,reaper,internal}/**', '!$test']
+          deny:
+            - {pkg: os/exec, desc: only reaper forks and waits}
+            - {pkg: github.com/drainit/drainit/test, desc: it is for tests}
+            - {pkg: net/http, desc: &large it would take the binary past its size}
+            - {pkg: crypto/tls, desc: *large}
+            - {pkg: regexp, desc: *large}
+            - {pkg: text/template, desc: *large}
+    # What depguard must let the packages with no I/O import can still reach the clock and the kernel.
+    forbidigo:
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTicker|NewTimer)$
+          msg: the time comes with the event
+        - pattern: ^syscall\.([^SW]|S[^iI]|W[^a]|Wait4) # all but Signal, the SIG constants and WaitStatus
+          msg: return an action for the caller to perform
     exhaustive:
       default-signifies-exhaustive: true
       ignore-types: ['^syscall\.']
@@ -27,6 +122,8 @@ linters:
     rules:
       # It does not read assembly.
       - {path: internal/boot/, linters: [unused]}
+      - {path-except: '^(supervisor/lifecycle|forward/(plan|known)|internal/(exit|process|sigset))/', linters: [forbidigo]}
+      - {path: _test\.go$, linters: [forbidigo]}
 formatters:
   enable:
     - gofmt
