@@ -69,8 +69,10 @@ test-race:
 	$(TEST) -race $(UNITS)
 	TEST_BUILD=race $(TEST) ./test/e2e
 
-# The other ways to build: without the linker flags, with os/signal, and for arm64.
+# The other ways to build: for a debugger, without the linker flags, with os/signal, and for arm64.
+# With no optimisation frames grow, and the linker refuses a nosplit chain that no longer fits.
 test-builds:
+	for arch in amd64 arm64; do GOARCH=$$arch $(GO) build -gcflags='all=-N -l' -o /dev/null ./cmd/drainit || exit; done
 	TEST_BUILD=plain $(TEST) ./test/e2e
 	TEST_BUILD=portable $(TEST) ./test/e2e
 	GOARCH=arm64 $(TEST) -exec qemu-aarch64-static ./internal/boot
