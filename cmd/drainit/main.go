@@ -26,6 +26,8 @@ func run(args []string, env environ.Env) int {
 			return runProbe(args[1:], env)
 		case "hold":
 			return runHold(args[1:], env)
+		case "copy":
+			return runCopy(args[1:], env)
 		case "drill":
 			return runDrill(args[1:], env)
 		}
