@@ -1,23 +1,23 @@
 package supervisor
 
 import (
+	"syscall"
 	"time"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/holds"
-	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
-const holderInterval = 20 * time.Millisecond
+// handlerTime is how long a holder is given to install its handler, where /proc does not show handlers.
+const handlerTime = time.Second
 
 // holdGate grants holds until a stop begins, and is the stage that waits for them.
 type holdGate struct {
 	*site
 	stopper  *forward.Stopper
 	server   *holds.Server // nil without --holds
-	timer    *poll.Timer
 	refusing bool
 }
 
@@ -44,26 +44,35 @@ func (g *holdGate) listen(env environ.Env) (_ environ.Env, err error) {
 				g.emit(lifecycle.StageEnded{Stage: lifecycle.Holds})
 			}
 		},
+		Notify: func(hold holds.Hold, sig syscall.Signal) bool {
+			return g.view.Tell(hold.ID, sig, g.loop.Now()-hold.Since >= handlerTime)
+		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	g.server, g.timer = server, g.loop.NewTimer(func() { g.enter(0) })
+	g.server = server
 	g.cleanups = append(g.cleanups, server.Remove)
 	return env.With(environ.HoldSocketVar, server.Address), nil
 }
 
-func (g *holdGate) beginStop(time.Duration) { g.refusing = true }
+func (g *holdGate) beginStop(windowEnd time.Duration) {
+	g.refusing = true
+	if g.server != nil {
+		g.server.BeginStop(windowEnd)
+	}
+}
+
+// used reports whether any hold was ever granted.
+func (g *holdGate) used() bool { return g.server != nil && g.server.Used() }
 
 func (g *holdGate) enter(time.Duration) {
 	if len(g.open()) == 0 {
 		g.emit(lifecycle.StageEnded{Stage: lifecycle.Holds})
-	} else {
-		g.timer.After(holderInterval) // to find holders that have died
 	}
 }
 
-func (g *holdGate) abandon() { g.timer.Stop() }
+func (g *holdGate) abandon() {}
 
 func (g *holdGate) describe() string { return count(len(g.open()), "hold") }
 
@@ -71,6 +80,5 @@ func (g *holdGate) open() []holds.Hold {
 	if g.server == nil {
 		return nil
 	}
-	g.server.Prune()
 	return g.server.Open()
 }

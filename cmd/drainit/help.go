@@ -47,7 +47,7 @@ var (
 		usage: []string{
 			"drainit [flags] [--] COMMAND [ARG...]",
 			"drainit probe [flags] [ready|live|startup|TARGET]",
-			"drainit hold -- COMMAND [ARG...]",
+			"drainit hold [--notify SIG] -- COMMAND [ARG...]",
 			"drainit drill [flags] -- COMMAND [ARG...]",
 		},
 		summary: "Runs COMMAND as a container's init: forwards signals, reaps orphans, and on a stop waits for every process of the service to finish its work.",
@@ -67,7 +67,7 @@ var (
 	holdHelp = page{
 		usage:    mainHelp.usage[2:3],
 		summary:  "Runs one unit of work that a stop must not cut, and exits with its code. Exits 75 without running it once a stop has been requested, and 125 if no `drainit --holds` is above it.",
-		examples: []string{"drainit --holds -- sh -c 'while drainit hold -- ./process-one-job; do :; done'"},
+		examples: []string{"drainit hold -- ./process-one-job", "drainit --holds -- drainit hold --notify USR1 -- ./long-job"},
 	}
 	drillHelp = page{
 		usage:   mainHelp.usage[3:4],

@@ -2,7 +2,9 @@ package main
 
 import (
 	"errors"
+	"syscall"
 
+	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/holds"
@@ -10,18 +12,35 @@ import (
 	"github.com/drainit/drainit/reaper"
 )
 
+func holdGroups(notify *syscall.Signal) []group {
+	return []group{{"Flags", []option{
+		{name: "notify", value: "SIG", set: into(notify, readCatchable),
+			help: "Send this signal to COMMAND when a stop begins, so that it can save a checkpoint. It is sent only once COMMAND handles it."},
+	}}}
+}
+
+func readCatchable(text string) (syscall.Signal, error) {
+	sig, err := forward.Parse(text)
+	if err == nil && !holds.Catchable(sig) {
+		return 0, hint.New("no program can catch SIG"+forward.Name(sig), "choose a signal that the command handles, such as USR1 or TERM")
+	}
+	return sig, err
+}
+
 // runHold becomes the command, so that no process stands between it and its
 // parent, and the hold lasts exactly as long as it does.
 func runHold(args []string, env environ.Env) int {
-	line, err := parse(args, env, nil, false)
+	var notify syscall.Signal
+	groups := holdGroups(&notify)
+	line, err := parse(args, env, groups, false)
 	switch {
 	case err != nil:
-	case line.answer(holdHelp, func() []group { return nil }):
+	case line.answer(holdHelp, func() []group { return groups }):
 		return 0
 	case len(line.rest) == 0:
 		err = hint.New("no command to run under the hold", "write drainit hold -- COMMAND")
 	default:
-		if err = holds.TakeForProcess(env); err == nil {
+		if err = holds.TakeForProcess(env, notify); err == nil {
 			err = reaper.Exec(reaper.Command{Args: line.rest, Env: env})
 		}
 	}

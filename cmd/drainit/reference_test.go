@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/drainit/drainit/drill"
@@ -26,7 +27,7 @@ func subcommands() []subcommand {
 	s := newSettings(nil)
 	return []subcommand{
 		{"drainit", mainHelp, s.groups()}, {"drainit probe", probeHelp, s.probeGroups()},
-		{"drainit hold", holdHelp, nil}, {"drainit drill", drillHelp, []group{drillGroup(&drill.Options{})}},
+		{"drainit hold", holdHelp, holdGroups(new(syscall.Signal))}, {"drainit drill", drillHelp, []group{drillGroup(&drill.Options{})}},
 	}
 }
 

@@ -3,6 +3,7 @@ package holds
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -19,14 +20,20 @@ const Refused = 75
 // ErrStopping means that a stop has been requested, so no work may start.
 var ErrStopping = errors.New("the container is stopping")
 
-// TakeForProcess takes a hold that lasts until this process exits, through any exec.
-func TakeForProcess(env environ.Env) error {
+// TakeForProcess takes a hold that lasts until this process exits, through any
+// exec. Unless notify is zero, a stop sends that signal to the program that this
+// process executes next.
+func TakeForProcess(env environ.Env, notify syscall.Signal) error {
 	const fix = "start the service with: drainit --holds -- COMMAND"
 	address := env.Get(environ.HoldSocketVar)
 	if address == "" {
 		return hint.New("cannot take a hold: no drainit --holds is above this process ("+environ.HoldSocketVar+" is not set)", fix)
 	}
-	answer, err := ask(address, requestHoldProcess)
+	requests := []string{requestHoldProcess}
+	if notify != 0 {
+		requests = []string{requestNotify + " " + strconv.Itoa(int(notify)), requestHoldProcess}
+	}
+	answer, err := ask(address, requests)
 	switch {
 	case answer == replyOK:
 		return nil
@@ -34,24 +41,32 @@ func TakeForProcess(env environ.Env) error {
 		return ErrStopping
 	case answer == replyDenied:
 		return hint.New("cannot take a hold: this process is not part of the service that drainit --holds started", fix)
+	case answer != "":
+		return hint.New("cannot take a hold: the drainit above answered "+strconv.Quote(answer), "use the same version of drainit for both")
 	case err == nil:
 		err = errors.New("it closed the connection")
 	}
 	return hint.With(fmt.Errorf("cannot take a hold: no drainit --holds answers: %w", err), fix)
 }
 
-func ask(address, request string) (string, error) {
+// ask returns the first answer that is not ok, or else the last. It leaves the
+// connection for exec to close, which is how the server learns of the exec.
+func ask(address string, requests []string) (answer string, err error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return "", err
 	}
-	defer unix.Close(fd)
 	_ = localsock.AskForSenders(fd) // gVisor names none in a message sent before the accept
 	if err := syscall.Connect(fd, &syscall.SockaddrUnix{Name: address}); err != nil {
 		return "", err
 	}
-	reply(fd, request) // a denial may have closed the connection already, and is still to be read
-	var buf [maxLine]byte
-	n, err := unix.Read(fd, buf[:])
-	return strings.TrimSpace(string(buf[:max(n, 0)])), err
+	for _, request := range requests {
+		reply(fd, request) // a denial may have closed the connection already, and is still to be read
+		var buf [maxLine]byte
+		n, err := unix.Read(fd, buf[:])
+		if answer = strings.TrimSpace(string(buf[:max(n, 0)])); answer != replyOK {
+			return answer, err
+		}
+	}
+	return answer, nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,11 +24,15 @@ const (
 	requestHold        = "hold"
 	requestHoldProcess = "hold-process"
 	requestRelease     = "release"
+	requestNotify      = "notify"
+	requestTimeLeft    = "time-left"
 
 	replyOK       = "ok"
+	replyRunning  = "running"
 	replyStopping = "stopping"
 	replyDenied   = "denied"
 	replyUnknown  = "error unknown request"
+	replyNoSignal = "error not a signal that can be caught"
 
 	maxLine = 64
 )
@@ -48,12 +53,16 @@ type Host struct {
 	Refused func(pid int)
 	// Changed is called when the first hold opens and when the last one ends.
 	Changed func(open bool)
+	// Notify sends a holder the signal that it asked for. It reports false if the
+	// holder cannot take it yet, and is then tried again.
+	Notify func(hold Hold, sig syscall.Signal) bool
 }
 
 type client struct {
 	Hold
 	fd      int // -1 once a hold has outlived its connection
 	process bool
+	notify  syscall.Signal // zero if it wants none, or has had it
 	line    []byte
 }
 
@@ -62,14 +71,20 @@ type Server struct {
 	localsock.Socket
 	loop    *poll.Loop
 	host    Host
-	holders map[*client]bool
-	pruneAt int // the number of holders at which the dead are looked for
+	holders *holders
+	report  []Hold
+	used    bool
+
+	stopping        bool
+	began, deadline time.Duration
+	notifyTimer     *poll.Timer
 }
 
 // Listen opens the socket.
 func Listen(loop *poll.Loop, host Host) (*Server, error) {
 	socket, err := localsock.Bind("holds", unix.SOCK_STREAM)
-	s := &Server{Socket: socket, loop: loop, host: host, holders: map[*client]bool{}}
+	s := &Server{Socket: socket, loop: loop, host: host, holders: newHolders(loop, host.Changed)}
+	s.notifyTimer = loop.NewTimer(s.notify)
 	if err == nil {
 		err = unix.Listen(s.FD, unix.SOMAXCONN)
 	}
@@ -113,7 +128,7 @@ func (s *Server) read(c *client) {
 	if errors.Is(err, unix.EAGAIN) {
 		return
 	}
-	if sender > 0 && sender != c.PID && !s.holders[c] { // a child that inherited the connection is a holder too
+	if sender > 0 && sender != c.PID && !s.holders.open[c] { // a child that inherited the connection is a holder too
 		c.identify(sender)
 	}
 	c.line = append(c.line, buf[:n]...)
@@ -132,16 +147,18 @@ func (s *Server) read(c *client) {
 	if !open {
 		s.loop.Close(c.fd)
 		if c.fd = -1; !c.process {
-			s.release(c)
+			s.holders.remove(c)
 		}
+		s.notifySoon(c)
 	}
 }
 
 // answer serves one request, and reports whether the connection is still usable.
 func (s *Server) answer(c *client, request string) bool {
+	nameless := c.PID == os.Getpid() // see accept
 	switch request {
 	case requestHold, requestHoldProcess:
-		if request == requestHoldProcess && c.PID == os.Getpid() {
+		if request == requestHoldProcess && nameless {
 			return reply(c.fd, replyDenied) // there is no telling when it exits
 		}
 		if !s.host.Granting() {
@@ -151,14 +168,30 @@ func (s *Server) answer(c *client, request string) bool {
 			return reply(c.fd, replyStopping)
 		}
 		c.process = request == requestHoldProcess
-		s.grant(c)
+		s.used = true
+		s.holders.add(c)
 		return reply(c.fd, replyOK)
 	case requestRelease:
 		// The reply goes first, because the release may let the stop signal out.
-		defer s.release(c)
+		defer s.holders.remove(c)
 		return reply(c.fd, replyOK)
+	case requestTimeLeft:
+		return reply(c.fd, s.timeLeft())
 	}
-	return reply(c.fd, replyUnknown)
+	words := strings.Fields(request)
+	if len(words) != 2 || words[0] != requestNotify {
+		return reply(c.fd, replyUnknown)
+	}
+	sig := parseSignal(words[1])
+	switch {
+	case !Catchable(sig):
+		return reply(c.fd, replyNoSignal)
+	case nameless:
+		return reply(c.fd, replyDenied)
+	}
+	c.notify = sig
+	s.notifySoon(c)
+	return reply(c.fd, replyOK)
 }
 
 func reply(fd int, line string) bool {
@@ -166,47 +199,16 @@ func reply(fd int, line string) bool {
 	return n == len(line)+1
 }
 
-func (s *Server) grant(c *client) {
-	if len(s.holders) >= s.pruneAt {
-		s.Prune()
-		s.pruneAt = 2*len(s.holders) + 16
-	}
-	if !s.holders[c] {
-		c.Since, s.holders[c] = s.loop.Now(), true
-		if len(s.holders) == 1 {
-			s.host.Changed(true)
-		}
-	}
-}
+// Used reports whether any hold was ever granted.
+func (s *Server) Used() bool { return s.used }
 
-func (s *Server) release(c *client) {
-	if s.holders[c] {
-		if delete(s.holders, c); len(s.holders) == 0 {
-			s.host.Changed(false)
-		}
-	}
-}
-
-// Prune ends the holds of processes that have died. A closed connection does
-// not tell: a child may have inherited it, and hold-process needs none.
-func (s *Server) Prune() {
-	for c := range s.holders {
-		gone := errors.Is(unix.Kill(c.PID, 0), unix.ESRCH)
-		if !gone && procfs.Usable() {
-			p, err := procfs.Read(c.PID)
-			gone = err == nil && (p.ID != c.ID || p.State == process.Zombie)
-		}
-		if gone {
-			s.release(c)
-		}
-	}
-}
-
-// Open returns the open holds, in no order.
+// Open returns the open holds, in no order. It looks at every holder, so it is
+// for reports: a wait needs only Host.Changed. The next call reuses the slice.
 func (s *Server) Open() []Hold {
-	var open []Hold
-	for c := range s.holders {
-		open = append(open, c.Hold)
+	s.holders.prune()
+	s.report = s.report[:0]
+	for c := range s.holders.open {
+		s.report = append(s.report, c.Hold)
 	}
-	return open
+	return s.report
 }

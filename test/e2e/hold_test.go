@@ -4,9 +4,11 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/drainit/drainit/test/rig"
 )
@@ -97,19 +99,24 @@ func TestHoldNeverPretends(t *testing.T) {
 
 func TestHoldManyAtOnceEndWithTheirHolders(t *testing.T) {
 	t.Parallel()
-	port := rig.Port()
-	r := rig.Drain(t, "--holds", "--health-addr", port, "sh", "-c", strings.Repeat("drainit hold -- sleep 1000 &\n", 100)+"exec puppet signals TERM")
-	rig.Eventually(t, "100 holds", func() bool { return getStatus(t, port).Holds == 100 })
-	r.Out.Await("listening")
-	r.Signal(syscall.SIGTERM)
-	r.Event("shutdown_requested")
-	for _, p := range descendants(t, r) {
-		if p.Name != "puppet" { // their parent never reaps them
-			r.Out.Lacks("got TERM")
-			rig.Must(t, syscall.Kill(p.PID, syscall.SIGKILL))
-		}
+	for name, setup := range map[string]rig.Setup{"with pidfds": {}, "without": {NoPidfd: true}} {
+		parallel(t, name, func(t *testing.T) {
+			port := rig.Port()
+			r := rig.Start(t, rig.Spec{Setup: setup, Args: flags{"--holds", "--health-addr", port, "sh", "-c",
+				strings.Repeat("drainit hold -- sleep 1000 &\n", 100) + "exec puppet signals TERM"}})
+			rig.Eventually(t, "100 holds", func() bool { return getStatus(t, port).Holds == 100 })
+			r.Out.Await("listening")
+			r.Signal(syscall.SIGTERM)
+			r.Event("shutdown_requested")
+			for _, p := range descendants(t, r) {
+				if p.Name != "puppet" { // their parent never reaps them
+					r.Out.Lacks("got TERM")
+					rig.Must(t, syscall.Kill(p.PID, syscall.SIGKILL))
+				}
+			}
+			r.Exits(137) // the holders were killed during the stop
+		})
 	}
-	r.Exits(137) // the holders were killed during the stop
 }
 
 func TestHoldRunsToTheDeadline(t *testing.T) {
@@ -134,4 +141,80 @@ func TestHoldAfterTheUserDrop(t *testing.T) {
 	rig.NeedRoot(t)
 	rig.Equal(t, "output", output(t, rig.Spec{Setup: rig.Setup{ReadOnly: true}, Dir: "/",
 		Args: flags{"--holds", "-u", "4321", "drainit", "hold", "id", "-u"}}), "4321\n")
+}
+
+func TestHoldNotifiesItsCommand(t *testing.T) {
+	t.Parallel()
+	const job = `trap 'echo told; read go; echo saved; exit' USR1; echo working; while :; do sleep 0.01; done`
+	for name, c := range map[string]struct {
+		setup   rig.Setup
+		command flags
+	}{
+		"itself":        {command: flags{"sh", "-c", job}},
+		"with no /proc": {rig.Setup{Proc: rig.NoProc}, flags{"sh", "-c", job}},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			r := rig.Start(t, rig.Spec{Setup: c.setup, Args: with(flags{"--holds", "drainit", "hold", "--notify", "usr1"}, c.command...)})
+			r.Out.Await("working")
+			r.Signal(syscall.SIGTERM)
+			r.Out.Await("told")
+			r.Err.Lacks("stop_signal_sent")
+			r.Tell("")
+			r.Exits(0)
+			rig.Equal(t, "output", r.Out.String(), "working\ntold\nsaved\n")
+		})
+	}
+}
+
+func TestHoldNotifyWaitsForAHandler(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--holds", "drainit", "hold", "--notify", "USR1", "sh", "-c",
+		`echo starting; read go; trap 'echo told; exit' USR1; while :; do sleep 0.01; done`)
+	r.Out.Await("starting")
+	r.Signal(syscall.SIGTERM)
+	r.Event("still_waiting")
+	r.Tell("")
+	r.Exits(0)
+	r.Out.Has("told")
+}
+
+func TestHoldNotifiesNobodyElse(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--holds", "sh", "-c", `drainit hold -- puppet signals HUP &
+		drainit hold --notify USR1 -- puppet signals USR1 & wait`)
+	r.Out.AwaitCount("listening", 2)
+	r.Signal(syscall.SIGTERM)
+	r.Event("still_waiting")
+	r.Out.Await("got USR1")
+	rig.Equal(t, "signals", r.Out.Count("got"), 1)
+}
+
+func TestHoldRefusesASignalThatCannotBeCaught(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--holds", "drainit", "hold", "--notify", "KILL", "echo", "ran")
+	r.Exits(125)
+	r.Err.Has("no program can catch SIGKILL")
+	r.Out.Lacks("ran")
+}
+
+func TestHoldGivesTheTimeLeft(t *testing.T) {
+	t.Parallel()
+	for given, window := range map[string]time.Duration{
+		"DRAINIT_TIMEOUT=1h": time.Hour, "KUBERNETES_SERVICE_HOST=h": 30 * time.Second, "K_SERVICE=s": 9500 * time.Millisecond, "DRAINIT_TIMEOUT=none": 0,
+	} {
+		r := obeying(t, rig.Spec{Env: flags{given}, Args: flags{"--holds"}})
+		order(r, "hold")
+		rig.Equal(t, "before the stop", order(r, "time-left"), "running")
+		began := time.Now()
+		requestStop(r)
+		answer := order(r, "time-left")
+		if window == 0 {
+			rig.Equal(t, given, answer, "stopping none")
+			continue
+		}
+		ms, err := strconv.Atoi(strings.TrimPrefix(answer, "stopping "))
+		if left := time.Duration(ms) * time.Millisecond; err != nil || left > window || left < window-time.Since(began)-time.Millisecond {
+			t.Errorf("%s: %q, of %s", given, answer, window)
+		}
+	}
 }

@@ -39,7 +39,7 @@ func obey([]string) error {
 			err = unix.Close(fd)
 		case "notify":
 			err = notify(strings.ReplaceAll(rest, " ", "\n"))
-		case "hold", "release":
+		case "hold", "release", "time-left":
 			if holds == nil {
 				conn, err := net.Dial("unix", os.Getenv("DRAINIT_HOLD_SOCKET"))
 				if err != nil {
