@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"fmt"
 	"strconv"
 	"syscall"
 
@@ -16,8 +15,10 @@ import (
 // memoryWatch begins a stop at the mark of --stop-at-memory, and counts the kernel's kills.
 type memoryWatch struct {
 	*site
-	group memory.Group
-	watch *memory.Watch // nil with no mark
+	started bool
+	group   memory.Group
+	watch   *memory.Watch // nil with no mark
+	meter   *memory.Meter // nil until the usage is asked for
 }
 
 // prepare refuses a mark that cannot be watched.
@@ -29,7 +30,12 @@ func (m *memoryWatch) prepare() (err error) {
 	return err
 }
 
+// start is called for each run of --repeat too.
 func (m *memoryWatch) start() {
+	if m.started {
+		return
+	}
+	m.started = true
 	if m.watch == nil {
 		m.group = memory.Find("")
 	} else {
@@ -43,9 +49,25 @@ func (m *memoryWatch) stop() {
 	}
 }
 
+// usage returns zeros before the service starts, and where there is no cgroup to see.
+func (m *memoryWatch) usage() memory.Usage {
+	if m.meter == nil && m.group.Found() {
+		m.meter, _ = m.group.Open()
+	}
+	if m.meter == nil {
+		return memory.Usage{}
+	}
+	return m.meter.Read()
+}
+
 func (m *memoryWatch) reached(r memory.Reached) {
-	m.log.Warn(logging.MemoryHigh, "the working set of "+memory.Format(r.WorkingSet)+" has reached the mark of "+memory.Format(r.Mark),
-		logging.Int("working_set_bytes", r.WorkingSet), logging.Int("mark_bytes", r.Mark))
+	message := "the working set of " + memory.Format(r.WorkingSet) + " has reached the mark of " + memory.Format(r.Mark)
+	fields := []logging.Field{logging.Int("working_set_bytes", r.WorkingSet), logging.Int("mark_bytes", r.Mark)}
+	if r.Limit > 0 {
+		message += " (the limit is " + memory.Format(r.Limit) + ")"
+		fields = append(fields, logging.Int("memory_limit_bytes", r.Limit))
+	}
+	m.log.Warn(logging.MemoryHigh, message, fields...)
 	m.emit(lifecycle.MemoryHigh{})
 }
 
@@ -63,7 +85,7 @@ func (j *journal) outOfMemory() {
 	}
 	fields := []logging.Field{logging.Hint("raise the memory limit, or use less; files in an in-memory file system count too")}
 	if limit := j.memory.group.Limit(); limit > 0 {
-		message += fmt.Sprintf(" (the limit is %d MiB)", limit>>20)
+		message += " (the limit is " + memory.Format(limit) + ")"
 		fields = append(fields, logging.Int("memory_limit_bytes", limit))
 	}
 	j.log.Log(zapcore.ErrorLevel, logging.OutOfMemory, message, fields...)

@@ -17,12 +17,15 @@ import (
 type layout struct {
 	mount                string
 	usage, limit, events string
-	inactive             string // the line of memory.stat, which counts the groups below too
+	// The lines of memory.stat for file pages, which count the groups below too.
+	inactive, active, mapped string
 }
 
 var (
-	v1 = layout{"/sys/fs/cgroup/memory", "/memory.usage_in_bytes", "/memory.limit_in_bytes", "/memory.oom_control", "total_inactive_file "}
-	v2 = layout{"/sys/fs/cgroup", "/memory.current", "/memory.max", "/memory.events", "inactive_file "}
+	v1 = layout{"/sys/fs/cgroup/memory", "/memory.usage_in_bytes", "/memory.limit_in_bytes", "/memory.oom_control",
+		"total_inactive_file ", "total_active_file ", "total_mapped_file "}
+	v2 = layout{"/sys/fs/cgroup", "/memory.current", "/memory.max", "/memory.events",
+		"inactive_file ", "active_file ", "file_mapped "}
 )
 
 // Group is this process's memory cgroup. The zero value is one that cannot be seen.
@@ -56,9 +59,12 @@ func Find(root string) Group {
 	return Group{}
 }
 
+// Found reports whether the group can be seen.
+func (g Group) Found() bool { return g.dir != "" }
+
 // Kills returns how many processes the OOM killer has ended since Find.
 func (g Group) Kills() int {
-	if g.dir == "" {
+	if !g.Found() {
 		return 0
 	}
 	var buf [512]byte

@@ -38,7 +38,7 @@ func mib(n int) string { return fmt.Sprintln(n << 20) }
 
 func TestLayouts(t *testing.T) {
 	const noLimit = "9223372036854771712\n"
-	stat2 := "anon 5\nfile 7\nactive_file 1\ninactive_file " + mib(10)
+	stat2 := "anon 5\nfile 7\ninactive_file " + mib(10) + "active_file " + mib(3) + "file_mapped " + mib(3)
 	stat1 := "inactive_file 1\ntotal_inactive_file " + mib(10) + "hierarchical_memory_limit "
 	for name, c := range map[string]struct {
 		groups, events string
@@ -67,7 +67,7 @@ func TestLayouts(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if got := meter.Read(); got != (Usage{20 << 20, 64 << 20}) {
+		if got := meter.Read(); got != (Usage{WorkingSet: 20 << 20, Limit: 64 << 20}) {
 			t.Errorf("%s: %+v", name, got)
 		}
 		meter.Close()
@@ -163,13 +163,35 @@ func TestWatch(t *testing.T) {
 	}
 	loop.NewTimer(func() {}).After(3 * shortestPause)
 	loop.Turn()
-	if want := (Reached{Usage{181 << 20, 200 << 20}, 180 << 20}); len(calls) != 1 || calls[0] != want {
+	if want := (Reached{Usage{WorkingSet: 181 << 20, Limit: 200 << 20}, 180 << 20}); len(calls) != 1 || calls[0] != want {
 		t.Errorf("got %+v, want %+v once", calls, want)
 	}
 
 	m.write("memory.max", "max\n")
 	if n := testing.AllocsPerRun(10, w.look); n != 0 {
 		t.Errorf("a look allocates %v times", n)
+	}
+}
+
+func TestActiveCacheIsWhatNobodyMaps(t *testing.T) {
+	for _, m := range []machine{
+		newMachine(t, "0::/\n", map[string]string{"memory.current": mib(90),
+			"memory.stat": "file_mapped " + mib(5) + "inactive_file " + mib(10) + "active_file " + mib(65)}),
+		newMachine(t, "4:memory:/\n", map[string]string{"memory/memory.usage_in_bytes": mib(90),
+			"memory/memory.stat": "active_file 1\ntotal_mapped_file " + mib(5) + "total_inactive_file " + mib(10) + "total_active_file " + mib(65)}),
+	} {
+		for mark, want := range map[string]bool{"20Mi": true, "21Mi": false} {
+			reached := false
+			_, w, err := watch(t, m, mark, func(r Reached) { reached = r.WorkingSet == 80<<20 })
+			if err != nil {
+				t.Fatal(err)
+			}
+			w.look()
+			w.look()
+			if reached != want {
+				t.Errorf("%s reached: %t, at %+v", mark, reached, w.meter.Read())
+			}
+		}
 	}
 }
 

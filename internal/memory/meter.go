@@ -17,6 +17,9 @@ type Usage struct {
 	// WorkingSet is all that is charged to the group, less its inactive file
 	// pages. The kubelet counts the same way.
 	WorkingSet int64
+	// Cache is the part of the working set that the kernel would drop before it
+	// killed: files that were read twice, or written and read, and are not mapped.
+	Cache int64
 	// Limit is the lowest of the group's and of those above it, or zero for none.
 	Limit int64
 }
@@ -26,13 +29,13 @@ type Usage struct {
 type Meter struct {
 	usage, stat int
 	limits      []int
-	inactive    string
+	names       layout
 	buf         [8192]byte
 }
 
 // Open returns a meter, or says why the group cannot be read.
 func (g Group) Open() (*Meter, error) {
-	if g.dir == "" {
+	if !g.Found() {
 		return nil, errors.New("no memory cgroup shows under /sys/fs/cgroup")
 	}
 	open := func(name string) (int, error) { return unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0) }
@@ -40,7 +43,7 @@ func (g Group) Open() (*Meter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", g.dir+g.usage, err)
 	}
-	m := &Meter{usage: usage, inactive: g.inactive}
+	m := &Meter{usage: usage, names: g.layout}
 	m.stat, _ = open(g.dir + "/memory.stat") // without it, all usage counts
 	for dir := g.dir; len(dir) >= len(g.mount); dir = path.Dir(dir) {
 		if fd, err := open(dir + g.limit); err == nil {
@@ -62,7 +65,8 @@ func (m *Meter) Close() {
 func (m *Meter) Read() Usage {
 	before := number(m.text(m.usage), "", 0)
 	stat := m.text(m.stat)
-	inactive := number(stat, m.inactive, 0)
+	inactive := number(stat, m.names.inactive, 0)
+	cache := max(number(stat, m.names.active, 0)-number(stat, m.names.mapped, 0), 0)
 	// Only v1 has this line. It covers groups that are not mounted here, such as an ECS task's.
 	limit := number(stat, "hierarchical_memory_limit ", unlimited)
 	// The files are not read at one instant. Cache that comes or goes between
@@ -74,7 +78,7 @@ func (m *Meter) Read() Usage {
 	if limit >= unlimited {
 		limit = 0
 	}
-	return Usage{WorkingSet: max(usage-inactive, 0), Limit: limit}
+	return Usage{WorkingSet: max(usage-inactive, 0), Cache: cache, Limit: limit}
 }
 
 // text returns a file's contents, which last until the next call.

@@ -23,7 +23,7 @@ type Reached struct {
 	Mark int64
 }
 
-// Watch calls back once, when the working set reaches a mark.
+// Watch calls back once, when the working set reaches a mark without the help of its cache.
 type Watch struct {
 	meter   *Meter
 	mark    Mark
@@ -58,7 +58,8 @@ func (w *Watch) Stop() { w.timer.Stop() }
 func (w *Watch) look() {
 	usage := w.meter.Read()
 	mark := w.mark.under(usage.Limit)
-	over := usage.WorkingSet >= mark
+	headroom := mark - (usage.WorkingSet - usage.Cache)
+	over := headroom <= 0
 	// Pages that are being reclaimed are charged but on no list, so a full cache
 	// can look like working set for an instant. A second look must agree.
 	if over && w.wasOver {
@@ -66,7 +67,7 @@ func (w *Watch) look() {
 		return
 	}
 	w.wasOver = over
-	w.timer.After(pause(mark - usage.WorkingSet))
+	w.timer.After(pause(headroom))
 }
 
 func pause(headroom int64) time.Duration {
