@@ -6,7 +6,7 @@ WORKDIR /app
 COPY examples/worker/package*.json examples/worker/.npmrc ./
 RUN npm ci --omit=dev --no-audit --no-fund
 COPY examples/worker/worker.js ./
-COPY bin/drainit /drainit
+COPY bin/drainit /usr/local/bin/
 USER 1000:1000
-ENTRYPOINT ["/drainit", "--"]
+ENTRYPOINT ["drainit", "--"]
 CMD ["npm", "start"]

@@ -16,5 +16,3 @@ spec:
               env:
                 - {name: REDIS_URL, value: REDIS_URL}
                 - {name: EXIT_WHEN_EMPTY, value: "1"}
-                # A task that was stopped has not emptied the queue, and must be retried.
-                - {name: DRAINIT_FAIL_IF_INTERRUPTED, value: "1"}
