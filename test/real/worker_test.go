@@ -123,6 +123,23 @@ func TestDrillJudgesTheWorker(t *testing.T) {
 	}
 }
 
+// stopAtRandom stops a run soon after it prints began. It returns the exit code
+// and the file "log" of the run's directory, where it has noted the request.
+func stopAtRandom(t *testing.T, random *rand.Rand, spec rig.Spec, began string) (int, string) {
+	t.Helper()
+	path := rig.WriteFile(t, spec.Dir, "log", "", 0o644)
+	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	rig.Must(t, err)
+	r := rig.Start(t, spec)
+	r.Out.Await(began)
+	time.Sleep(time.Duration(random.Int64N(int64(80 * time.Millisecond)))) // the seeded moment
+	r.Signal(syscall.SIGTERM)
+	_, err = log.WriteString("request\n")
+	rig.Must(t, err)
+	rig.Must(t, log.Close())
+	return r.Wait(), rig.ReadFile(t, path)
+}
+
 func TestShellLoopUnderHoldsCutsNoUnit(t *testing.T) {
 	t.Parallel()
 	dir, random, inUnit := rig.Dir(t), rand.New(rand.NewPCG(1, 6)), 0
@@ -130,17 +147,8 @@ func TestShellLoopUnderHoldsCutsNoUnit(t *testing.T) {
 	// A hold that was asked for before the request may begin just after it.
 	sound := regexp.MustCompile(`^(ask\nbegin\nend\n)*(ask\n)?(begin\n)?(end\n)?request\n(begin\n)?(end\n)?(ask\n)?$`)
 	for range 50 {
-		path := rig.WriteFile(t, dir, "log", "", 0o644)
-		log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-		rig.Must(t, err)
-		r := rig.Start(t, rig.Spec{Dir: dir, Args: words{"--holds", "--", "sh", "-c", "while echo ask >> log; drainit hold -- ./process-one-job; do :; done"}})
-		r.Out.Await("unit")
-		time.Sleep(time.Duration(random.Int64N(int64(80 * time.Millisecond)))) // the seeded moment
-		r.Signal(syscall.SIGTERM)
-		_, err = log.WriteString("request\n")
-		rig.Must(t, err)
-		rig.Must(t, log.Close())
-		code, text := r.Wait(), rig.ReadFile(t, path)
+		loop := words{"--holds", "--", "sh", "-c", "while echo ask >> log; drainit hold -- ./process-one-job; do :; done"}
+		code, text := stopAtRandom(t, random, rig.Spec{Dir: dir, Args: loop}, "unit")
 		if code != 0 && code != 143 || !sound.MatchString(text) || strings.Count(text, "begin") != strings.Count(text, "end") {
 			t.Fatalf("exit code %d after:\n%s", code, text)
 		}
@@ -149,6 +157,56 @@ func TestShellLoopUnderHoldsCutsNoUnit(t *testing.T) {
 	t.Logf("%d of 50 stops fell inside a unit", inUnit)
 	if inUnit == 0 {
 		t.Error("no hold was tested")
+	}
+}
+
+// Both jobs, and the child that each waits for, would die of the signal.
+func TestRepeatCutsNoJobInFiftyStops(t *testing.T) {
+	t.Parallel()
+	dir, random, inJob := rig.Dir(t), rand.New(rand.NewPCG(1, 13)), 0
+	jobs := []words{
+		{rig.WriteFile(t, dir, "process-one-job", "#!/bin/sh\necho begin >> log; echo job; sleep 0.04 && echo end >> log\n", 0o755)},
+		{rig.Need(t, "node"), "-e", `const note = (line) => fs.appendFileSync("log", line + "\n");
+			note("begin"); console.log("job"); child_process.execFileSync("sleep", ["0.04"]); note("end")`},
+	}
+	// A run that was started before the request may begin its job just after it.
+	sound := regexp.MustCompile(`^(begin\nend\n)*(request\n|begin\nrequest\nend\n|request\nbegin\nend\n)$`)
+	for stop := range 50 {
+		code, text := stopAtRandom(t, random, rig.Spec{Dir: dir, Args: append(words{"--repeat", "--"}, jobs[stop%2]...)}, "job")
+		if code != 0 || !sound.MatchString(text) {
+			t.Fatalf("exit code %d after:\n%s", code, text)
+		}
+		inJob += strings.Count(text, "request\nend")
+	}
+	t.Logf("%d of 50 stops fell inside a job", inJob)
+	if inJob == 0 {
+		t.Error("no stop fell inside a job")
+	}
+}
+
+func TestLongJobSavesItsPlaceInTheExampleImage(t *testing.T) {
+	for name, engine := range map[string]words{"runc": nil, "gVisor": gVisor} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			rig.Need(t, "runsc")
+			p, context, volume := newPodman(t, engine...), rig.Dir(t), rig.Dir(t)
+			run(t, rig.Source("."), "cp", "-r", "--parents", ".dockerignore", "examples/holds", context)
+			run(t, context, "install", "-D", rig.Drainit(), "bin/drainit")
+			base := rig.Dir(t)
+			run(t, base, "sh", "-c", "mkdir -p root/bin && cp /bin/busybox root/bin/sh && ln root/bin/sh root/bin/sleep && tar -cf base.tar -C root .")
+			p.run("import", "-q", base+"/base.tar", "base")
+			p.run("build", "-q", "--build-arg", "BASE=localhost/base", "-t", "test", "-f", context+"/examples/holds/Dockerfile", context)
+
+			done := 0
+			for range 2 {
+				r := p.start("--replace", "--network", "none", "-v", volume+":/saved", "-e", "CHECKPOINT=/saved/place", "test")
+				r.Out.Await(fmt.Sprintf("step %d started", done+2))
+				p.run("stop", "--time", "30", "c")
+				r.Exits(0)
+				done += r.Out.Count("started")
+				rig.Equal(t, "checkpoint", rig.ReadFile(t, volume+"/place"), fmt.Sprintln(done))
+			}
+		})
 	}
 }
 

@@ -223,6 +223,7 @@ type Event struct {
 	Elapsed                                int   `json:"elapsed_ms"`
 	Timeout                                int   `json:"timeout_ms"`
 	MemoryLimit                            int64 `json:"memory_limit_bytes"`
+	WorkingSet                             int64 `json:"working_set_bytes"`
 	Processes                              []struct{ Process, Cause string }
 	Labels                                 map[string]string `json:"logging.googleapis.com/labels"`
 	Outcome                                string
