@@ -22,13 +22,14 @@ for arch; do
 done
 cp packaging/Dockerfile "$dist/Dockerfile"
 
-# A root file system with the one file is all that "docker import" needs, so the
+# A root file system with the binary is all that "docker import" needs, so the
 # image for this CPU takes no container engine to make.
 native=$dist/drainit-linux-$(go env GOHOSTARCH)
 if [ -e "$native" ]; then
-	install -m 755 "$native" "$STAGE/drainit"
-	tar -C "$STAGE" --format=ustar --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
-		-cf "$dist/drainit-image.tar" drainit
+	install -D -m 755 "$native" "$STAGE/root/usr/local/bin/drainit"
+	ln "$STAGE/root/usr/local/bin/drainit" "$STAGE/root/drainit"
+	tar -C "$STAGE/root" --format=ustar --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
+		-cf "$dist/drainit-image.tar" drainit usr
 fi
 
 cd "$dist"

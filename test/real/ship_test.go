@@ -6,6 +6,7 @@ import (
 	"debug/elf"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,9 +67,26 @@ func TestDist(t *testing.T) {
 		p.run("import", "-q", dist+"/drainit-image.tar", "imported")
 		p.run("build", "-q", "-t", "built", dist)
 		for _, image := range []string{"imported", "built"} {
-			p.build("FROM scratch\nCOPY --from=" + image + " /drainit /init\n")
-			rig.InOrder(t, p.run("run", "--rm", "--network", "none", "test", "/init", "--version"), "drainit ")
+			for _, path := range []string{"/drainit", "/usr/local/bin/drainit"} {
+				p.build("FROM scratch\nCOPY --from=" + image + " " + path + " /init\n")
+				rig.InOrder(t, p.run("run", "--rm", "--network", "none", "test", "/init", "--version"), "drainit ")
+			}
+			// As an init container of the restricted profile, whose command replaces the ENTRYPOINT.
+			for _, command := range []string{"/drainit", "drainit"} {
+				shared := rig.Dir(t)
+				p.run(slices.Concat(words{"run", "--rm", "--network", "none", "--user", "65532", "-v", shared + ":/shared"}, lockedDown,
+					words{"--entrypoint", command, image, "copy", "/shared/drainit"})...)
+				drainsAWrappedWorker(t, shared+"/drainit")
+			}
 		}
+
+		// The Dockerfile of docs/install.md, with a script that calls drainit by name.
+		_, documented, _ := strings.Cut(rig.ReadFile(t, rig.Source("docs/install.md")), "```dockerfile\n")
+		documented, _, _ = strings.Cut(documented, "```")
+		p.run("tag", "imported", "drainit")
+		p.build("FROM scratch\n" + documented)
+		rig.InOrder(t, p.run("run", "--rm", "--network", "none", "-e", "DRAINIT_HOLDS=true", "-v", "/bin/busybox:/bin/sh:ro", "test",
+			"sh", "-c", "drainit hold -- sh -c 'echo job done'"), "job done")
 	})
 }
 
@@ -76,8 +94,24 @@ func TestInstallFromAGitURL(t *testing.T) {
 	dir := rig.Dir(t)
 	run(t, dir, "git", "clone", "-q", "file://"+rig.Source("."), "drainit")
 	run(t, dir, "make", "-s", "-C", "drainit", "install", "PREFIX="+dir+"/usr")
-	rig.Must(t, os.RemoveAll(dir+"/drainit"))
-	drainsAWrappedWorker(t, dir+"/usr/bin/drainit")
+	source, installed := dir+"/drainit", dir+"/usr/bin/drainit"
+	commit := run(t, source, "git", "rev-parse", "HEAD")[:12]
+	rig.InOrder(t, run(t, "", installed, "--version"), "drainit ", " ("+commit+")")
+
+	rebuild := func(args ...string) string {
+		run(t, source, append(words{"make", "-s", "build"}, args...)...)
+		return source + "/bin/drainit"
+	}
+	rig.WriteFile(t, source, "untracked", "", 0o644)
+	run(t, "", "cmp", installed, rebuild())
+	rig.WriteFile(t, source, "README.md", "changed", 0o644)
+	rig.InOrder(t, run(t, "", rebuild(), "--version"), " ("+commit+"-dirty)")
+	rig.Must(t, os.RemoveAll(source+"/.git"))
+	rig.Equal(t, "words in the version with no .git", len(strings.Fields(run(t, "", rebuild(), "--version"))), 2)
+	run(t, "", "cmp", installed, rebuild("COMMIT="+commit))
+
+	rig.Must(t, os.RemoveAll(source))
+	drainsAWrappedWorker(t, installed)
 }
 
 func TestDemo(t *testing.T) {
