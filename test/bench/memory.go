@@ -28,14 +28,14 @@ func memoryAtRest(field string) func(contender) float64 {
 	}
 }
 
-// peaks are drainit's most private memory during the warm-up of a load, and in all of it.
+// peaks are drainit's most private memory in the first half of a load, and in all of it.
+// The first half is a warm-up: rare paths touch their pages, and the collector first runs.
 type peaks struct{ early, overall float64 }
 
-// Each load runs once, for two rows. An exec check is slower, and makes garbage,
-// so its memory is not level until the collector has run.
+// Each load runs once, for two rows. An exec check is slower.
 var (
-	plainChecks = sync.OnceValue(func() peaks { return underLoad(5000, 10) })
-	execCheck   = sync.OnceValue(func() peaks { return underLoad(2500, 50, "--live-check", "exec:/bin/true") })
+	plainChecks = sync.OnceValue(func() peaks { return underLoad(5000) })
+	execCheck   = sync.OnceValue(func() peaks { return underLoad(2500, "--live-check", "exec:/bin/true") })
 )
 
 func peak(load func() peaks) func(contender) float64 {
@@ -48,7 +48,7 @@ func growth(load func() peaks) func(contender) float64 {
 
 // underLoad packs hours of probes and checks into seconds. The load is a count
 // and not a time, so a slow machine gives the same figures.
-func underLoad(runsOfEachCheck, warmUpPercent int, flags ...string) peaks {
+func underLoad(runsOfEachCheck int, flags ...string) peaks {
 	const probes = 50_000
 	health, service := rig.Port(), rig.Port()
 	env := []string{"PORT=" + service}
@@ -71,7 +71,7 @@ func underLoad(runsOfEachCheck, warmUpPercent int, flags ...string) peaks {
 		}
 		awaitPasses(health, float64(runsOfEachCheck*percent/100))
 		p.overall = max(p.overall, r.status("RssAnon"))
-		if percent <= warmUpPercent {
+		if percent <= 50 {
 			p.early = p.overall
 		}
 	}
