@@ -40,7 +40,7 @@ func ListenNotify(loop *poll.Loop, believe func(sender int) bool, notified func(
 		datagram := make([]byte, 4096)
 		err = loop.Watch(socket.FD, poll.Readable, func() {
 			n, sender, _ := localsock.Receive(socket.FD, datagram)
-			if message := parseMessage(datagram[:n]); message != (Message{}) && believe(sender) {
+			if message := parseMessage(datagram[:n]); message != (Message{}) && believe(sender.PID) {
 				notified(message)
 			}
 		})

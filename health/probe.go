@@ -2,6 +2,7 @@ package health
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/drainit/drainit/forward"
@@ -20,6 +21,9 @@ type Host struct {
 	Children *reaper.Reaper
 	View     *forward.View
 }
+
+// ErrTimeout is in the result of a try that ran out of time.
+var ErrTimeout = errors.New("timed out")
 
 // errStillRunning keeps tries from piling up behind one that cannot be interrupted.
 var errStillRunning = errors.New("the previous try has not ended")
@@ -42,7 +46,7 @@ type Probe struct {
 
 // NewProbe returns a probe that calls done once for each try that is not cancelled.
 func NewProbe(host Host, target Target, timeout time.Duration, done func(error)) *Probe {
-	p := &Probe{timeout: timeout, done: done, timedOut: errors.New("timed out after " + timeout.String())}
+	p := &Probe{timeout: timeout, done: done, timedOut: fmt.Errorf("%w after %s", ErrTimeout, timeout)}
 	p.timer = host.Loop.NewTimer(func() {
 		p.attempt.abort()
 		p.finish(p.timedOut)

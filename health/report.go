@@ -13,15 +13,16 @@ const maxHoldsShown = 64
 // Report is what the endpoints show. Anyone on the network can read it, so all
 // the text that is shown is drainit's own.
 type Report struct {
-	Phase                  string
-	Phases                 []string // all that there are
-	Ready, Live, BeenReady bool
-	NotReady, NotLive      string
-	Uptime                 time.Duration
-	KillAt                 time.Duration // on the clock of Uptime, or poll.Never
-	Checks                 []*Check
-	Holds                  []holds.Hold
-	Forwarded, Reaped      int64
+	Phase                   string
+	Phases                  []string // all that there are
+	Ready, Live, BeenReady  bool
+	NotReady, NotLive       string
+	Uptime                  time.Duration
+	KillAt                  time.Duration // on the clock of Uptime, or poll.Never
+	Checks                  []*Check
+	Holds                   []holds.Hold
+	Forwarded, Reaped       int64
+	WorkingSet, MemoryLimit int64 // in bytes, or zero if unknown
 }
 
 // Reporter returns the current state. What only /status and /metrics show is

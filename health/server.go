@@ -37,6 +37,8 @@ type client struct {
 // Server answers probes from the loop, without allocating.
 type Server struct {
 	loop     *poll.Loop
+	listener int
+	accepted uint64
 	clients  []*client
 	capacity int
 	expiry   *poll.Timer
@@ -47,16 +49,8 @@ type Server struct {
 // Listen serves the endpoints at the address, from the reports that report gives.
 func Listen(loop *poll.Loop, address Address, report Reporter) (*Server, error) {
 	fd, err := listen(address)
-	var limit unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	s := &Server{loop: loop, responder: newResponder(report)}
-	s.capacity = min(max(int(min(limit.Cur, 1<<20))-fd-spareDescriptors, 2), maxClients)
-	s.expiry = loop.NewTimer(s.expire)
 	if err == nil {
-		err = loop.Serve(fd, s.accept, s.shrink)
-	}
-	if err == nil {
-		return s, nil
+		return Resume(loop, []int{fd}, report)
 	}
 	fix := "use an address of this container, or just a port"
 	if errors.Is(err, unix.EADDRINUSE) {
@@ -66,6 +60,40 @@ func Listen(loop *poll.Loop, address Address, report Reporter) (*Server, error) 
 	}
 	return nil, hint.With(fmt.Errorf("cannot listen on %s for --health-addr: %w", address, err), fix)
 }
+
+// Resume serves the endpoints on what Descriptors returned before an exec.
+func Resume(loop *poll.Loop, fds []int, report Reporter) (*Server, error) {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	s := &Server{loop: loop, listener: fds[0], responder: newResponder(report)}
+	s.capacity = min(max(int(min(limit.Cur, 1<<20))-s.listener-spareDescriptors, 2), maxClients)
+	s.expiry = loop.NewTimer(s.expire)
+	for _, fd := range fds {
+		unix.CloseOnExec(fd)
+	}
+	for _, fd := range fds[1:] {
+		s.admit(fd)
+	}
+	if err := loop.Serve(s.listener, s.accept, s.shrink); err != nil {
+		return nil, fmt.Errorf("cannot serve --health-addr: %w", err)
+	}
+	return s, nil
+}
+
+// Descriptors answers the requests that have come, and returns the listener and
+// the connections that have sent nothing yet. They are still close-on-exec.
+func (s *Server) Descriptors() []int {
+	fds := []int{s.listener}
+	for _, c := range s.clients {
+		if s.read(c); c.fd != 0 && c.request.size == 0 {
+			fds = append(fds, c.fd)
+		}
+	}
+	return fds
+}
+
+// Accepted returns how many connections the endpoints have taken.
+func (s *Server) Accepted() uint64 { return s.accepted }
 
 func listen(a Address) (int, error) {
 	ip := a.IP
@@ -89,14 +117,18 @@ func listen(a Address) (int, error) {
 }
 
 func (s *Server) accept(fd int) {
+	s.accepted++
+	s.read(s.admit(fd)) // a probe's request is usually here already
+}
+
+func (s *Server) admit(fd int) *client {
 	c := s.freeSlot()
 	*c = client{fd: fd, since: s.loop.Now(), readable: c.readable}
 	if s.loop.Watch(fd, poll.Readable, c.readable) != nil {
 		s.close(c)
-		return
 	}
 	s.expiry.NoLaterThan(c.since + clientLifetime)
-	s.read(c) // a probe's request is usually here already
+	return c
 }
 
 func (s *Server) freeSlot() *client {

@@ -128,8 +128,8 @@ func (s *Server) read(c *client) {
 	if errors.Is(err, unix.EAGAIN) {
 		return
 	}
-	if sender > 0 && sender != c.PID && !s.holders.open[c] { // a child that inherited the connection is a holder too
-		c.identify(sender)
+	if sender.PID > 0 && sender.PID != c.PID && !s.holders.open[c] { // a child that inherited the connection is a holder too
+		c.identify(sender.PID)
 	}
 	c.line = append(c.line, buf[:n]...)
 	open := n > 0

@@ -49,20 +49,32 @@ func AskForSenders(fd int) error {
 	return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 1)
 }
 
-// Receive reads a message, and returns its sender's PID, or zero for a process
-// that has none in this namespace.
-func Receive(fd int, buf []byte) (n, sender int, err error) {
+// Peer is who is at the other end of a socket, as the kernel tells it. The PID
+// is zero for a process that has none in this namespace, or if it does not tell.
+type Peer struct{ PID, UID int }
+
+// PeerOf returns who made a connection.
+func PeerOf(fd int) (Peer, error) {
+	credentials, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return Peer{}, err
+	}
+	return Peer{int(credentials.Pid), int(credentials.Uid)}, nil
+}
+
+// Receive reads a message, and returns its sender.
+func Receive(fd int, buf []byte) (n int, sender Peer, err error) {
 	// There is room for the credentials alone, so the kernel closes any
 	// descriptors that were sent, which is what sd_notify's BARRIER=1 waits for.
 	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
 	// x/sys's Recvmsg would link a parser for every family of address.
 	n, size, _, _, err := syscall.Recvmsg(fd, buf, control, unix.MSG_CMSG_CLOEXEC)
 	if err != nil {
-		return 0, 0, err
+		return 0, sender, err
 	}
 	if headers, _ := unix.ParseSocketControlMessage(control[:size]); len(headers) > 0 {
 		if credentials, err := unix.ParseUnixCredentials(&headers[0]); err == nil {
-			sender = int(credentials.Pid)
+			sender = Peer{int(credentials.Pid), int(credentials.Uid)}
 		}
 	}
 	return n, sender, nil
