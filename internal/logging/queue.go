@@ -25,6 +25,7 @@ type queue struct {
 	pending atomic.Int32
 	idle    chan struct{}
 	dropped int
+	stuck   bool // the writer was given its time, and has not caught up since
 }
 
 func newQueue(fd int) *queue {
@@ -33,8 +34,15 @@ func newQueue(fd int) *queue {
 	return q
 }
 
-// Write queues a line, or drops it if the queue is full.
+// Write queues a line, or drops it if the file does not take the earlier ones.
 func (q *queue) Write(line []byte) (int, error) {
+	q.stuck = q.stuck && q.pending.Load() > 0
+	if len(q.lines) == queueLines && !q.stuck && q.writable(0) {
+		// The writer only lacks the processor, which a busy loop never gives up.
+		// A regular file seems writable even on a mount that hangs: hence stuck.
+		q.flush()
+		q.stuck = q.pending.Load() > 0
+	}
 	if len(q.lines) == queueLines {
 		q.dropped++
 	} else {
