@@ -1,0 +1,160 @@
+// Package handover carries drainit across an exec of itself.
+//
+// Programs in containers write to /proc/1/fd/1, and whoever may open that may also
+// read /proc/1/environ and /proc/1/mem. Go cannot wipe its heap, so before drainit
+// lets the service's user in, it replaces its memory with a fresh copy that knows
+// only what the service will. The PID, the children and pending signals stay.
+package handover
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/boot"
+	"github.com/drainit/drainit/internal/sigset"
+)
+
+// flag is the new copy's first argument, and names the descriptor of its State.
+const flag = "--resumed="
+
+const self = "/proc/self/exe"
+
+// State is all that the new copy is told. The service can read it.
+type State struct {
+	Facts
+	// Settings are the variables that drainit's own configuration is read from.
+	Settings []string
+	// Health is the endpoints' listener, and then the connections that await an answer.
+	Health []int
+}
+
+// Facts is the part of a State that has no pointers. Both copies are the same
+// file, so it is passed as it lies in memory.
+type Facts struct {
+	Step         int // of the start-up, at which to carry on
+	Parent       int
+	Uptime       time.Duration
+	TerminalLent bool
+	Signals      int // the pipe of signals that have arrived and not been read
+	Log          int // zero for stderr
+
+	inherited boot.State
+	name      [16]byte // of the process, which the exec would change
+}
+
+func (f *Facts) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(f)), unsafe.Sizeof(*f)) }
+
+// Exec replaces this process with a fresh copy of itself, after a call of last.
+// It returns only an error. If that is ErrUnavailable, the process can carry on.
+func Exec(state State, args, env []string, last func() error) error {
+	paths, err := ownPaths()
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	fd, err := state.write()
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	defer unix.Close(fd)
+	if err := last(); err != nil {
+		return err
+	}
+	state.markDescriptors(0)
+	defer state.markDescriptors(unix.FD_CLOEXEC)
+	// The exec resets the handlers, and the kernel discards a signal that reaches
+	// PID 1 with none. A blocked one waits for the new copy.
+	defer boot.SetMask(boot.SetMask(^sigset.Set(0)))
+	args = append([]string{os.Args[0], flag + strconv.Itoa(fd)}, args...)
+	for _, path := range paths {
+		err = syscall.Exec(path, args, env)
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
+
+// ErrUnavailable means that there is no /proc, or that the file may not be executed.
+var ErrUnavailable = errors.New("drainit cannot execute itself again")
+
+// ownPaths returns the ways to execute this program. Its real name comes first if
+// it still leads here, because under an emulator the link is to the emulator.
+func ownPaths() ([]string, error) {
+	file, err := os.OpenFile(self, unix.O_PATH, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	running, _ := file.Stat()
+	path, _ := os.Readlink(self)
+	if named, err := os.Stat(path); err == nil && os.SameFile(named, running) {
+		return []string{path, self}, nil
+	}
+	return []string{self}, nil
+}
+
+// write returns a descriptor that survives the exec.
+func (s *State) write() (int, error) {
+	s.inherited = boot.Inherited
+	_ = unix.Prctl(unix.PR_GET_NAME, uintptr(unsafe.Pointer(&s.name)), 0, 0, 0)
+	data := append([]byte(nil), s.bytes()...)
+	for _, fd := range s.Health {
+		data = append(strconv.AppendInt(data, int64(fd), 10), ' ')
+	}
+	for _, entry := range s.Settings {
+		data = append(append(data, 0), entry...)
+	}
+	fd, err := unix.MemfdCreate("drainit-handover", 0)
+	if err != nil {
+		return 0, err
+	}
+	if n, err := unix.Pwrite(fd, data, 0); n != len(data) {
+		_ = unix.Close(fd)
+		return 0, errors.Join(io.ErrShortWrite, err)
+	}
+	return fd, nil
+}
+
+func (s *State) markDescriptors(flags int) {
+	for _, fd := range append([]int{s.Signals, s.Log}, s.Health...) {
+		if fd > unix.Stderr {
+			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFD, flags)
+		}
+	}
+}
+
+// Take returns the state that this process was handed, or nil if it is the first
+// copy, and the arguments that are left. It puts back what the exec has changed.
+func Take(args []string) (*State, []string, error) {
+	if len(args) == 0 || !strings.HasPrefix(args[0], flag) {
+		return nil, args, nil
+	}
+	s, errForeign := &State{}, errors.New(args[0]+" is for drainit's own use: leave it out")
+	fd, _ := strconv.Atoi(args[0][len(flag):])
+	var info unix.Stat_t
+	if fd <= unix.Stderr || unix.Fstat(fd, &info) != nil || info.Size < int64(len(s.bytes())) {
+		return nil, nil, errForeign
+	}
+	defer unix.Close(fd)
+	data := make([]byte, info.Size)
+	if n, _ := unix.Pread(fd, data, 0); n != len(data) {
+		return nil, nil, errForeign
+	}
+	entries := strings.Split(string(data[copy(s.bytes(), data):]), "\x00")
+	for number := range strings.FieldsSeq(entries[0]) {
+		connection, _ := strconv.Atoi(number)
+		s.Health = append(s.Health, connection)
+	}
+	s.Settings = entries[1:]
+
+	s.markDescriptors(unix.FD_CLOEXEC)
+	boot.Inherited = s.inherited
+	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(&s.name)), 0, 0, 0)
+	return s, args[1:], nil
+}
