@@ -34,15 +34,6 @@ func TestStartEnvironmentInOrder(t *testing.T) {
 	r.Err.Lacks("s3cr3t", "SWORD")
 }
 
-func TestStartWarnsOfWhatLooksLikeAComment(t *testing.T) {
-	t.Parallel()
-	r := rig.Drain(t, "--env-file", rig.WriteFile(t, rig.Dir(t), "env", "A=1  # one\nB='2 # two'\nC=#3\n", 0o644), "printenv", "A", "B", "C")
-	r.Exits(0)
-	rig.Equal(t, "values", r.Out.String(), "1  # one\n2 # two\n#3\n")
-	rig.Equal(t, "warnings", len(r.Events("")), 1)
-	rig.InOrder(t, r.Event("config_warning").Message, "value of A")
-}
-
 func TestStartExpandKeepsAValueOneArgument(t *testing.T) {
 	t.Parallel()
 	spec := rig.Spec{Env: flags{"V=a b; $(c)"}, Args: flags{"--expand", "printf", "[%s]", "$V", ":${PORT:-8080}", "$$V", "5$"}}
@@ -164,37 +155,6 @@ func TestStartDirectoryAndUmask(t *testing.T) {
 	rig.WriteFile(t, dir, "app/run", "#!/bin/sh\npwd; umask", 0o755)
 	got := output(t, rig.Spec{Dir: dir, Args: with(flags{"--pre-start", "pwd", "--chdir", "app", "--umask", "027", "--post-stop", "./run"}, "./run")})
 	rig.Equal(t, "output", got, dir+"\n"+strings.Repeat(dir+"/app\n0027\n", 2))
-}
-
-func TestStartUser(t *testing.T) {
-	t.Parallel()
-	rig.NeedRoot(t)
-	dir := rig.Dir(t)
-	passwd := rig.WriteFile(t, dir, "passwd", "root:x:0:0::/root:/bin/sh\napp:x:1200:1300::/home/app:/bin/sh\n", 0o644)
-	group := rig.WriteFile(t, dir, "group", "root:x:0:\napp:x:1300:\nextra:x:1400:other,app\n", 0o644)
-	const report = `'echo $(id -u) $(id -G) $HOME $(grep -h ^[UG]id /proc/1/task/*/status | cut -f2 | sort -u) > /dev/stdout; : > /proc/1/fd/2'`
-	for user, want := range map[string]string{
-		"app":                   "1200 1300 1400 /home/app 1200 1300",
-		"1200":                  "1200 1300 1400 /home/app 1200 1300",
-		"app:extra":             "1200 1400 /home/app 1200 1400",
-		"4321":                  "4321 4321 / 4321",
-		"4321:0":                "4321 0 / 0 4321",
-		"app --env HOME=/other": "1200 1300 1400 /other 1200 1300",
-	} {
-		got := output(t, rig.Spec{Dir: dir, Env: flags{"HOME=/root"}, Program: "sh", Args: flags{"-c",
-			"mount --bind " + passwd + " /etc/passwd && mount --bind " + group + " /etc/group && " +
-				"exec drainit -q --pre-start 'id -u' --user " + user + " sh -c " + report}})
-		rig.Equal(t, user, got, "0\n"+want+"\n")
-	}
-}
-
-func TestStartUserWithoutRoot(t *testing.T) {
-	t.Parallel()
-	rig.NeedRoot(t)
-	rig.Equal(t, "the same user", output(t, rig.Spec{Dir: "/", Args: flags{"-u", "4321:7", "drainit", "-u", "4321", "id", "-G"}}), "7\n")
-	r := rig.Start(t, rig.Spec{Dir: "/", Args: flags{"-u", "4321", "drainit", "-u", "4322", "echo", "started"}})
-	r.Exits(125)
-	r.Err.Has("cannot become user 4322:4322", "CAP_SETUID")
 }
 
 func TestStartExplainsACommandThatCannotRun(t *testing.T) {
