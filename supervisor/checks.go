@@ -42,13 +42,6 @@ func (s *site) resolve(flag string, spec health.TargetSpec) (health.Target, erro
 	return target, err
 }
 
-func (c *checks) listen() (err error) {
-	if c.config.HealthAddr.Port != 0 {
-		_, err = health.Listen(c.loop, c.config.HealthAddr, c.report)
-	}
-	return err
-}
-
 // prepare makes the monitor, and returns env with what sd_notify needs. port is
 // the one that the user has named as the service's, or zero.
 func (c *checks) prepare(env environ.Env, port sockets.Port) (environ.Env, error) {

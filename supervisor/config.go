@@ -6,6 +6,7 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/memory"
+	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
@@ -23,10 +24,10 @@ type Config struct {
 	LogOrphans  bool
 	ParentDeath syscall.Signal
 
-	PreStop     []string
-	StopCommand []string
+	PreStop     program.Line
+	StopCommand program.Line
 	StopStdin   string
-	PostStop    []string
+	PostStop    program.Line
 }
 
 func (c *Config) forwarding() forward.Options {

@@ -34,21 +34,21 @@ type stopHook struct {
 	*site
 	stage    lifecycle.Stage
 	name     string
-	args     []string
+	line     program.Line
 	exitCode func() int
 	child    *reaper.Child
 	relay    *stdin.Relay
 }
 
 func newStopHooks(site *site, exitCode func() int) *stopHooks {
-	hook := func(stage lifecycle.Stage, args []string) *stopHook {
-		return &stopHook{site: site, stage: stage, name: string(stage), args: args, exitCode: exitCode}
+	hook := func(stage lifecycle.Stage, line program.Line) *stopHook {
+		return &stopHook{site: site, stage: stage, name: string(stage), line: line, exitCode: exitCode}
 	}
 	c := site.config
 	return &stopHooks{site, hook(lifecycle.PreStop, c.PreStop), hook(lifecycle.Ask, c.StopCommand), hook(lifecycle.PostStop, c.PostStop)}
 }
 
-func (h *stopHooks) exist() bool { return len(h.preStop.args)+len(h.ask.args)+len(h.postStop.args) > 0 }
+func (h *stopHooks) exist() bool { return len(h.preStop.line)+len(h.ask.line)+len(h.postStop.line) > 0 }
 
 // warnOfMissing says now what would otherwise show only at the stop. It is no
 // error, since the service may yet create the file.
@@ -57,12 +57,17 @@ func (h *stopHooks) warnOfMissing(done func()) {
 		done()
 		return
 	}
-	hooks, env := [...]*stopHook{h.preStop, h.ask, h.postStop}, h.env
+	hooks := [...]*stopHook{h.preStop, h.ask, h.postStop}
+	env := h.hookEnv().With(environ.ExitCodeVar, "0").With(environ.ServicePIDVar, "0")
 	var errs [len(hooks)]error
 	h.loop.Offload(func() {
 		for i, hook := range hooks {
-			if len(hook.args) > 0 {
-				_, errs[i] = program.Find(hook.args[0], env, "")
+			if len(hook.line) == 0 {
+				continue
+			}
+			var args []string
+			if args, errs[i] = hook.line.Words(env); errs[i] == nil {
+				_, errs[i] = program.Find(args[0], env, "")
 			}
 		}
 	}, func() {
@@ -107,8 +112,13 @@ func (h *stopHook) enter(time.Duration) {
 	} else if pid := h.view.Service(); pid != 0 {
 		env = env.With(environ.ServicePIDVar, strconv.Itoa(pid))
 	}
-	h.log.Info(logging.HookStarted, "running --"+h.name+" ("+h.args[0]+")", logging.String("hook", h.name))
-	h.child = h.children.Child(reaper.Command{Args: h.args, Env: env, Dir: h.dir, Role: reaper.StopHook}, reaper.Events{Failed: h.ended, Exited: h.exited})
+	h.log.Info(logging.HookStarted, "running --"+h.name+" ("+h.line.Name()+")", logging.String("hook", h.name))
+	args, err := h.line.Words(env)
+	if err != nil {
+		h.ended(err)
+		return
+	}
+	h.child = h.children.Child(reaper.Command{Args: args, Env: env, Dir: h.dir, Role: reaper.StopHook}, reaper.Events{Failed: h.ended, Exited: h.exited})
 	h.child.Start(reaper.Stdio{reaper.Null})
 }
 

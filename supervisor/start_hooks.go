@@ -2,99 +2,125 @@ package supervisor
 
 import (
 	"fmt"
-	"os"
-	"strings"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/hookdir"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/reaper"
 )
 
+// StartHook is a value of --pre-start or --setup. It is a directory of hooks if
+// Text names one when its turn comes, so an earlier hook may make or fill it.
+type StartHook struct {
+	Text string
+	Line program.Line
+}
+
+// commands returns what to run, and may block.
+func (h StartHook) commands(env environ.Env) (lines []program.Line, warnings []error, err error) {
+	lines = []program.Line{h.Line}
+	if dir, unexpanded := env.Expand(h.Text); unexpanded == nil && hookdir.Is(dir) {
+		var paths []string
+		paths, warnings, err = hookdir.List(dir)
+		lines = nil
+		for _, path := range paths {
+			lines = append(lines, program.Literal(path))
+		}
+	}
+	for _, line := range lines {
+		if warning := hookdir.CheckSourced(line.Name()); warning != nil {
+			warnings = append(warnings, warning)
+		}
+	}
+	return lines, warnings, err
+}
+
 // hookError is a start-up hook's failure, whose code becomes drainit's.
 type hookError struct {
 	exit.Status
-	name string
+	kind, name string
 }
 
 func (e hookError) Error() string {
-	return "the pre-start hook " + e.name + " " + forward.DescribeExit(e.Status)
+	return "the " + e.kind + " hook " + e.name + " " + forward.DescribeExit(e.Status)
 }
 
-// runPreStart runs the --pre-start values in order. A directory is listed when
-// its turn comes, so an earlier hook may fill it.
-func (s *startup) runPreStart(done func(error)) {
+func (s *startup) runPreStart(done func(error)) { s.runHooks("pre-start", s.config.PreStart, done) }
+func (s *startup) runSetup(done func(error))    { s.runHooks("setup", s.config.Setup, done) }
+
+func (s *startup) runHooks(kind string, hooks []StartHook, done func(error)) {
 	var steps []startStep
-	for i, value := range s.config.PreStart {
-		var commands [][]string
-		var skipped []string
+	for i, hook := range hooks {
+		var lines []program.Line
+		var warnings []error
 		steps = append(steps, func(done func(error)) {
-			s.doing = fmt.Sprintf("starting: running pre-start hook %d of %d", i+1, len(s.config.PreStart))
+			s.doing = fmt.Sprintf("starting: running %s hook %d of %d", kind, i+1, len(hooks))
 			s.offload(func() (err error) {
-				commands, skipped, err = listHooks(value)
+				lines, warnings, err = hook.commands(s.env)
 				return err
 			}, done)
 		}, func(done func(error)) {
-			for _, path := range skipped {
-				s.log.Warn(logging.ConfigWarning, "skipping "+path+", which is not executable", logging.Hint("run chmod +x on it if it is a hook"))
+			for _, warning := range warnings {
+				s.log.Warn(logging.ConfigWarning, warning.Error(), logging.Hint(hint.Of(warning)))
 			}
-			var hooks []startStep
-			for _, args := range commands {
-				hooks = append(hooks, func(done func(error)) { s.runHook(args, done) })
+			var runs []startStep
+			for _, line := range lines {
+				runs = append(runs, func(done func(error)) { s.runHook(kind, line, done) })
 			}
-			s.run(hooks, done)
+			s.run(runs, done)
 		})
 	}
 	s.run(steps, done)
 }
 
-// listHooks returns the commands of a directory, or the one that value is.
-func listHooks(value string) (commands [][]string, skipped []string, err error) {
-	if info, err := os.Stat(value); err != nil || !info.IsDir() {
-		words, err := program.Split(value)
-		return [][]string{words}, nil, err
-	}
-	entries, err := os.ReadDir(value)
-	if err != nil {
-		return nil, nil, fmt.Errorf("cannot list the pre-start hooks in %s: %w", value, err)
-	}
-	for _, entry := range entries {
-		path := strings.TrimSuffix(value, "/") + "/" + entry.Name()
-		info, err := os.Stat(path) // through links, which is how a ConfigMap is mounted
-		switch {
-		case strings.HasPrefix(entry.Name(), "."), err == nil && info.IsDir():
-		case err == nil && info.Mode()&0o111 == 0:
-			skipped = append(skipped, path)
-		default:
-			commands = append(commands, []string{path})
+func (s *startup) runHook(kind string, line program.Line, done func(error)) {
+	name, export := line.Name(), environ.NewExport()
+	failed := func(err error) {
+		_, _ = export.Take()
+		if name == "source" || name == "." {
+			err = hint.With(err, hookdir.ExportAdvice)
 		}
+		done(fmt.Errorf("--%s failed: %w", kind, err))
 	}
-	return commands, skipped, nil
+	c := reaper.Command{Env: s.hookEnv(), Role: reaper.StartHook}
+	if export.Path != "" {
+		c.Env = c.Env.With(environ.ExportVar, export.Path)
+	}
+	var err error
+	if c.Env, err = s.acceptHolds(c.Env); err == nil {
+		c.Args, err = line.Words(c.Env)
+	}
+	if err != nil {
+		failed(err)
+		return
+	}
+	s.log.Info(logging.HookStarted, "running --"+kind+" ("+name+")", logging.String("hook", kind))
+	s.startForeground(c, reaper.Stdio{}, reaper.Events{Failed: failed, Exited: func(e reaper.Exit) {
+		variables, err := export.Take()
+		s.takeExports(variables)
+		if e.Code() != 0 {
+			err = hookError{e.Status, kind, name}
+		} else if err != nil {
+			err = fmt.Errorf("cannot read what %s wrote to $%s: %w", name, environ.ExportVar, err)
+		}
+		done(err)
+	}})
 }
 
-func (s *startup) runHook(args []string, done func(error)) {
-	env, export := s.hookEnv(), environ.NewExport()
-	if export.Path != "" {
-		env = env.With(environ.ExportVar, export.Path)
+func (s *startup) takeExports(variables []environ.Variable) {
+	for _, v := range variables {
+		if old := s.env.Get(v.Name); old != "" && old != v.Value {
+			s.withdrawn = true
+		}
+		if v.LooksCommented {
+			s.log.Warn(logging.ConfigWarning, `the value of `+v.Name+` has " # " in it, which is kept: a hook's values are literal`,
+				logging.Hint("put a comment on its own line, or quote the value if it is meant"))
+		}
 	}
-	s.log.Info(logging.HookStarted, "running --pre-start ("+args[0]+")", logging.String("hook", "pre-start"))
-	s.startForeground(reaper.Command{Args: args, Env: env, Role: reaper.StartHook}, reaper.Stdio{}, reaper.Events{
-		Failed: func(err error) {
-			_, _ = export.Take()
-			done(fmt.Errorf("--pre-start failed: %w", err))
-		},
-		Exited: func(e reaper.Exit) {
-			variables, err := export.Take()
-			s.env = s.env.WithAll(variables)
-			s.noteSet(variables)
-			if e.Code() != 0 {
-				err = hookError{e.Status, args[0]}
-			} else if err != nil {
-				err = fmt.Errorf("cannot read what %s wrote to $%s: %w", args[0], environ.ExportVar, err)
-			}
-			done(err)
-		},
-	})
+	s.env = s.env.WithAll(variables)
+	s.noteChosen(variables)
 }

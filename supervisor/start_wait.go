@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -14,6 +15,9 @@ import (
 
 const (
 	retryInterval = 100 * time.Millisecond
+	// A command costs far more than a connection, so its pause doubles between these.
+	firstExecPause = 250 * time.Millisecond
+	maxExecPause   = time.Second
 	// minTryTimeout leaves room for DNS, and for a client that starts slowly.
 	minTryTimeout = 5 * time.Second
 	// A wait is logged after firstWaitReport, and then at doubling intervals.
@@ -25,7 +29,10 @@ type dependency struct {
 	name  string
 	probe *health.Probe
 	retry *poll.Timer
-	err   error // of the last try
+	// pause comes before the next try, and doubles up to maxPause.
+	pause, maxPause time.Duration
+	err             error // of the last try
+	isCommand       bool
 }
 
 // dependencyWait tries all the --wait-for targets at once.
@@ -54,8 +61,11 @@ func (s *startup) waitForDependencies(done func(error)) {
 			w.end(err)
 			return
 		}
-		d := &dependency{name: target.Name, err: errors.New("no answer yet")}
-		d.probe = health.NewProbe(s.probeHost(), target, max(s.config.Timing.Timeout, minTryTimeout), func(err error) { w.tried(d, err) })
+		d := &dependency{name: target.Name, err: errors.New("no answer yet"), pause: retryInterval, maxPause: retryInterval}
+		if d.isCommand = target.Kind == health.Exec; d.isCommand {
+			d.pause, d.maxPause = firstExecPause, maxExecPause
+		}
+		d.probe = health.NewProbe(s.probeHost(), target, w.tryTimeout(), func(err error) { w.tried(d, err) })
 		d.retry = s.loop.NewTimer(d.probe.Try)
 		d.retry.At(0)
 		w.pending = append(w.pending, d)
@@ -64,7 +74,8 @@ func (s *startup) waitForDependencies(done func(error)) {
 
 func (w *dependencyWait) tried(d *dependency, err error) {
 	if d.err = err; err != nil {
-		d.retry.After(retryInterval)
+		d.retry.After(d.pause)
+		d.pause = min(2*d.pause, d.maxPause)
 		return
 	}
 	if waited := w.loop.Now() - w.began; waited >= firstWaitReport || w.log.Verbose() {
@@ -77,13 +88,25 @@ func (w *dependencyWait) tried(d *dependency, err error) {
 
 func (w *dependencyWait) logWaiting() {
 	waited := w.loop.Now() - w.began
-	w.log.Info(logging.WaitingFor, "waiting for "+w.describe(), logging.Millis("elapsed_ms", waited))
+	w.log.Info(logging.WaitingFor, "waiting for "+w.describe(), logging.Millis("elapsed_ms", waited), logging.Hint(w.slowCommand()))
 	w.report.After(min(waited, maxWaitReport))
 }
 
 func (w *dependencyWait) giveUp() {
 	w.end(hint.New("gave up after "+w.config.WaitTimeout.String()+" waiting for "+w.describe(),
-		"check the address and that the dependency is starting, or raise --wait-timeout"))
+		cmp.Or(w.slowCommand(), "check the address and that the dependency is starting, or raise --wait-timeout")))
+}
+
+func (w *dependencyWait) tryTimeout() time.Duration {
+	return max(w.config.Timing.Timeout, minTryTimeout)
+}
+
+// slowCommand returns a hint if a command is cut short, which no longer wait would cure.
+func (w *dependencyWait) slowCommand() string {
+	if !slices.ContainsFunc(w.pending, func(d *dependency) bool { return d.isCommand && errors.Is(d.err, health.ErrTimeout) }) {
+		return ""
+	}
+	return "one try may take " + w.tryTimeout().String() + ": if the command needs longer, raise --check-timeout above that"
 }
 
 func (w *dependencyWait) describe() string {

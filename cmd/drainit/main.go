@@ -40,6 +40,10 @@ func supervise(args []string, env environ.Env) int {
 	if err != nil {
 		return complain(err, program.OwnFailure)
 	}
+	args, env, renewal, err := takeOver(args, env)
+	if err != nil {
+		return complain(err, program.OwnFailure)
+	}
 	s := newSettings(env)
 	line, err := parse(args, env, s.groups(), false)
 	if err == nil && line.answer(mainHelp, s.groups) {
@@ -54,7 +58,9 @@ func supervise(args []string, env environ.Env) int {
 	s.joinDrill()
 	log := logging.New(s.log)
 	defer log.Flush()
-	s.warn(log)
+	if s.Renewal = s.renewal(renewal, line, env); renewal.Handed == nil {
+		s.warn(log)
+	}
 	return supervisor.Run(&s.Config, signals, log)
 }
 

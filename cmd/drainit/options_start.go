@@ -1,41 +1,51 @@
 package main
 
 import (
-	"os"
 	"strings"
 
+	"github.com/drainit/drainit/internal/account"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/hookdir"
 	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/supervisor"
 )
 
 func (s *settings) startOptions() []option {
 	return []option{
 		{name: "env-file", value: "PATH", repeats: true, set: onto(&s.EnvSources, readEnvFile),
-			help: "Set variables from a file. Values are literal."},
+			help: "Set variables from a file, read as Compose and dotenv libraries read it."},
+		{name: "env-defaults", value: "PATH", repeats: true, set: onto(&s.EnvSources, readEnvDefaults),
+			help: "The same, but the file may be missing, and a variable that is set is kept."},
 		{name: "env", value: "KEY=VALUE", repeats: true, set: onto(&s.EnvSources, readEnv),
 			help: "Set a variable. `${VAR}` and `${VAR:-default}` expand in the value."},
 		{name: "secret", value: "NAME", repeats: true, set: each(onto(&s.Secrets, readName)),
 			help: "Set NAME from the file that `NAME_FILE` names, and unset `NAME_FILE`."},
 		{name: "expand", set: into(&s.Expand, readSwitch),
-			help: "Expand `$VAR`, `${VAR}` and `${VAR:-default}` in the service's arguments."},
+			help: "Expand `$VAR`, `${VAR}`, `${VAR:-default}` and `${VAR[@]}` in the service's arguments."},
 		{name: "wait-for", value: "TARGET", repeats: true, set: onto(&s.WaitFor, readTarget),
 			help: "Wait for a dependency. All are tried at once."},
 		{name: "wait-timeout", value: "DUR", fallback: "60s", set: into(&s.WaitTimeout, readLimit),
 			help: "Limit for that wait, or `none`."},
-		{name: "pre-start", value: "CMD|DIR", repeats: true, set: onto(&s.PreStart, readPreStart),
-			help: "Run a command, or a directory's executables by name, before the user drop. Lines `KEY=value` appended to `$DRAINIT_EXPORT` set variables."},
+		{name: "pre-start", value: "CMD|DIR", repeats: true, set: onto(&s.PreStart, readStartHook),
+			help: "Run a command, or a directory's executables in order, before the user drop. Lines `KEY=value` appended to `$DRAINIT_EXPORT` set variables."},
+		{name: "mkdir", value: "DIR", repeats: true, set: onto(&s.Mkdir, readPath),
+			help: "Make a directory with its parents, and give it to the service's user."},
 		{name: "user", short: "u", value: "USER[:GROUP]", set: into(&s.User, readUser),
-			help: "Become this user after the pre-start hooks, drainit included."},
-		{name: "chdir", value: "DIR", set: into(&s.Dir, readWord),
+			help: "Become this user after the pre-start hooks, drainit included. Started as another user than root, carry on as that one."},
+		{name: "chdir", value: "DIR", set: into(&s.Dir, readPath),
 			help: "The service's working directory."},
 		{name: "umask", value: "MODE", set: into(&s.Umask, readUmask),
 			help: "The service's umask, in octal."},
+		{name: "setup", value: "CMD|DIR", repeats: true, set: onto(&s.Setup, readStartHook),
+			help: "Run a command, such as a migration, as the service's user and in its directory. Otherwise like `--pre-start`."},
+		{name: "default-command", value: "CMD", set: into(&s.defaultCommand, program.ParseLine),
+			help: "The service, when there are no arguments or the first is an option. A command that does not begin with its words skips the waits, hooks and checks."},
 	}
 }
 
 func readEnvFile(text string) (environ.Source, error) {
-	path, err := readWord(text)
+	path, err := readPath(text)
 	return environ.Source{File: path}, err
 }
 
@@ -56,18 +66,29 @@ func readName(text string) (string, error) {
 	return text, nil
 }
 
-func readPreStart(text string) (_ string, err error) {
-	text = strings.TrimSpace(text)
-	if info, statErr := os.Stat(text); statErr != nil || !info.IsDir() {
-		_, err = program.Split(text)
+func readEnvDefaults(text string) (environ.Source, error) {
+	path, err := readPath(text)
+	return environ.Source{File: path, Defaults: true}, err
+}
+
+func readPath(text string) (path string, err error) {
+	if path, err = readWord(text); err == nil {
+		err = environ.CheckReferences(path)
 	}
-	return text, err
+	return path, err
+}
+
+func readStartHook(text string) (hook supervisor.StartHook, err error) {
+	hook.Text = strings.TrimSpace(text)
+	if hook.Line, err = program.ParseLine(hook.Text); err != nil && hookdir.Is(hook.Text) {
+		return supervisor.StartHook{Text: hook.Text, Line: program.Literal(hook.Text)}, nil
+	}
+	return hook, err
 }
 
 func readUser(text string) (string, error) {
-	text = strings.TrimSpace(text)
-	if name, groupName, _ := strings.Cut(text, ":"); name == "" || strings.Contains(groupName, ":") {
-		return "", hint.New("it does not have the form USER or USER:GROUP", "write names or numbers, as in app or 1000:1000")
+	if text = strings.TrimSpace(text); strings.Contains(text, "${") {
+		return text, environ.CheckReferences(text)
 	}
-	return text, nil
+	return text, account.Check(text)
 }

@@ -21,6 +21,7 @@ type settings struct {
 	platform platform.Platform
 	log      logging.Options
 	timeout  time.Duration // zero for auto
+	commandChoice
 }
 
 func newSettings(env environ.Env) *settings {
@@ -40,7 +41,7 @@ func newSettings(env environ.Env) *settings {
 // finish works out what follows from the options together, and refuses a
 // combination that cannot do what it says.
 func (s *settings) finish(command []string) error {
-	if s.Command = command; len(command) == 0 {
+	if s.chooseCommand(command); len(s.Command) == 0 {
 		return hint.New("no command to run",
 			"write drainit [flags] -- COMMAND; in a Dockerfile, ENTRYPOINT clears the base image's CMD, so set CMD again after it")
 	}
@@ -60,11 +61,13 @@ func (s *settings) finish(command []string) error {
 			return err
 		}
 	}
+	s.skipServiceSteps()
 	return nil
 }
 
 // warn logs what is probably a mistake, but must not keep the service from starting.
 func (s *settings) warn(log *logging.Logger) {
+	s.logSkipped(log)
 	for _, entry := range s.Env {
 		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, variablePrefix) && value != "" {
 			warnIfUnknown(log, name)

@@ -83,6 +83,15 @@ func (f Files) addedGroups(p Process) []int {
 	return slices.DeleteFunc(slices.Clone(p.Groups), func(group int) bool { return slices.Contains(own, group) })
 }
 
+// NewOwner returns the account, or nil if drainit has no right to change user and
+// so makes its files as that user already.
+func (c Change) NewOwner() *Account {
+	if !c.setGroups {
+		return nil
+	}
+	return &c.Account
+}
+
 // Short reports whether drainit gets another user or group than was asked for.
 func (c Change) Short() bool {
 	return c.Account.UID != c.Asked.UID || c.Account.GID != c.Asked.GID || c.KeepsRootGroup()

@@ -40,8 +40,7 @@ type State struct {
 // Facts is the part of a State that has no pointers. Both copies are the same
 // file, so it is passed as it lies in memory.
 type Facts struct {
-	Step         int // of the start-up, at which to carry on
-	Parent       int
+	FirstMark    uint64 // by which the reaper knows what a hook has left
 	Uptime       time.Duration
 	TerminalLent bool
 	Signals      int // the pipe of signals that have arrived and not been read
@@ -80,15 +79,19 @@ func Exec(state State, args, env []string, last func() error) error {
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
 
-// ErrUnavailable means that there is no /proc, or that the file may not be executed.
-var ErrUnavailable = errors.New("drainit cannot execute itself again")
+var (
+	// ErrUnavailable means that the kernel has refused, and nothing is lost.
+	ErrUnavailable = errors.New("drainit cannot execute itself again")
+	// ErrNoProc is one of its causes.
+	ErrNoProc = errors.New("there is no " + self)
+)
 
 // ownPaths returns the ways to execute this program. Its real name comes first if
 // it still leads here, because under an emulator the link is to the emulator.
 func ownPaths() ([]string, error) {
 	file, err := os.OpenFile(self, unix.O_PATH, 0)
 	if err != nil {
-		return nil, err
+		return nil, ErrNoProc
 	}
 	defer file.Close()
 	running, _ := file.Stat()
@@ -130,7 +133,8 @@ func (s *State) markDescriptors(flags int) {
 }
 
 // Take returns the state that this process was handed, or nil if it is the first
-// copy, and the arguments that are left. It puts back what the exec has changed.
+// copy, and the arguments that are left. It puts back what the exec has changed,
+// and must follow boot.Catch.
 func Take(args []string) (*State, []string, error) {
 	if len(args) == 0 || !strings.HasPrefix(args[0], flag) {
 		return nil, args, nil
@@ -154,7 +158,20 @@ func Take(args []string) (*State, []string, error) {
 	s.Settings = entries[1:]
 
 	s.markDescriptors(unix.FD_CLOEXEC)
+	s.replaySignals()
 	boot.Inherited = s.inherited
 	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(&s.name)), 0, 0, 0)
 	return s, args[1:], nil
+}
+
+func (s *State) replaySignals() {
+	defer unix.Close(s.Signals)
+	var arrived [256]byte
+	for n := len(arrived); n == len(arrived); {
+		n, _ = unix.Read(s.Signals, arrived[:])
+		for _, sig := range arrived[:max(n, 0)] {
+			boot.Deliver(syscall.Signal(sig))
+		}
+	}
+	boot.Deliver(syscall.SIGCHLD) // which may have been muted
 }

@@ -12,14 +12,14 @@ import (
 // PID is this process's number.
 var PID = os.Getpid()
 
-// Enter changes to dir, unless it is "", and returns the current directory. It
-// may block. A user who cannot reach the directory by its path can only inherit it.
-func Enter(dir string) (path string, reachable bool, err error) {
-	if dir != "" {
-		err = unix.Chdir(dir)
-	}
+// Enter changes the current directory. It may block.
+func Enter(dir string) error { return unix.Chdir(dir) }
+
+// Directory returns the current directory, and may block. A user who cannot reach
+// it by its path can only inherit it.
+func Directory() (path string, reachable bool) {
 	path, _ = unix.Getwd()
-	return path, unix.Access(path, unix.X_OK) == nil, err
+	return path, unix.Access(path, unix.X_OK) == nil
 }
 
 // SetUmask sets the mask that children inherit.

@@ -77,3 +77,6 @@ func (t *Terminal) Reclaim() {
 		t.lent = false
 	}
 }
+
+// Resume records that the foreground was lent before drainit executed itself again.
+func (t *Terminal) Resume(lent bool) { t.lent = lent && t.Exists() }
