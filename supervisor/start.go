@@ -65,6 +65,7 @@ func (s *startup) begin() {
 	s.doing = "starting"
 	s.run([]startStep{
 		s.listen,
+		func(done func(error)) { done(s.memory.prepare()) },
 		s.loadEnvironment,
 		s.checkUser,
 		s.waitForDependencies,

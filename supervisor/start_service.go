@@ -21,7 +21,6 @@ func (s *startup) launch(done func(error)) {
 	for _, prepare := range []func() error{
 		func() (err error) { c.Args, err = s.arguments(); return err },
 		s.traffic.prepare,
-		s.memory.prepare,
 		func() (err error) { c.Env, err = s.checks.prepare(c.Env, s.traffic.port); return err },
 		func() (err error) { c.Env, err = s.acceptHolds(c.Env); return err },
 		func() (err error) { stdio[0], err = s.hooks.serviceInput(); return err },
@@ -31,14 +30,26 @@ func (s *startup) launch(done func(error)) {
 			return
 		}
 	}
-	first := true
-	child := s.startForeground(c, stdio, reaper.Events{Failed: done, Exited: func(reaper.Exit) {}, Started: func(pid int) {
+	var child *reaper.Child
+	first, stale := true, false
+	failed := func(err error) {
+		if stale && !s.cancelled { // a later run began with the first one's search, and the file may have changed
+			stale = false
+			child.Start(stdio)
+			return
+		}
+		done(err)
+	}
+	child = s.startForeground(c, stdio, reaper.Events{Failed: failed, Exited: func(reaper.Exit) {}, Started: func(pid int) {
 		if s.journal.started(pid, path.Base(c.Args[0])); first && !s.cancelled {
 			s.serviceStarted(stdio)
 		}
 		first = false
 	}})
-	s.again = func() { child.Start(stdio) }
+	s.again = func() {
+		stale = true
+		child.Start(stdio)
+	}
 }
 
 func (s *startup) serviceStarted(stdio reaper.Stdio) {
