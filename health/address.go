@@ -63,7 +63,7 @@ func (a Address) Endpoint(path string) Target {
 	if a.IP.IsValid() && !a.IP.IsUnspecified() {
 		host = a.IP.String()
 	}
-	return Target{Kind: HTTP, Name: path, Host: host, Port: a.Port, Path: path}
+	return Target{Kind: HTTP, Name: path, Hosts: []HostPort{{host, a.Port}}, Path: path}
 }
 
 func socketAddress(ip netip.Addr, port sockets.Port) unix.Sockaddr {

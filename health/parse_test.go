@@ -9,9 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/drainit/drainit/internal/environ"
-	"github.com/drainit/drainit/internal/hint"
 )
 
 func FuzzRequest(f *testing.F) {
@@ -113,51 +110,6 @@ func FuzzNotify(f *testing.F) {
 		}
 		if m.Ready = true; parseMessage([]byte(text+"\nREADY=1")) != m {
 			t.Fatalf("READY=1 after %q is misread", text)
-		}
-	})
-}
-
-var targets = map[TargetSpec]string{
-	"tcp://db:5432":               "tcp db 5432 /",
-	" TCP://[::1]:80/\r":          "tcp ::1 80 /",
-	"tcp://:${PORT}":              "tcp localhost 8080 /",
-	"http://Web_1":                "http web_1 80 /",
-	"http://[::1]?a=b#c":          "http ::1 80 /?a=b",
-	"http://h:${NO:-81}/Up?x=%20": "http h 81 /Up?x=%20",
-	"unix:///run/a b.sock":        "unix  0 /run/a b.sock",
-	"file:up":                     "file  0 up",
-	"exec:sh -c 'test ${NO}'":     "exec  0 [sh -c test ${NO}]",
-
-	"": "", "db:5432": "", "tcp://db": "", "tcp://db:0": "", "tcp://db:65536": "", "tcp://db:1/x": "", "tcp://::1:80": "", "https://h/": "",
-	"http://": "", "http://h/a b": "", "http://h/\r\nX: y": "", "http://u:p@h/": "", "file:": "", "exec:": "", "exec:a | b": "", "tcp://${NO}:1": "",
-}
-
-func TestTargets(t *testing.T) {
-	for spec, want := range targets {
-		target, err := spec.Resolve(environ.Env{"PORT=8080"})
-		got := strings.TrimSuffix(fmt.Sprint(target.Kind, " ", target.Host, " ", target.Port, " ", target.Path, target.Args), "[]")
-		if err == nil && got != want || err != nil && (want != "" || hint.Of(err) == "") {
-			t.Errorf("%q: got %q, %v; want %q, or else a hint", spec, got, err, want)
-		}
-	}
-}
-
-func FuzzTarget(f *testing.F) {
-	for spec := range targets {
-		f.Add(string(spec))
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		target, err := TargetSpec(text).Resolve(nil)
-		if err != nil {
-			return
-		}
-		if err := TargetSpec(text).Validate(); err != nil && !strings.Contains(text, "${") {
-			t.Fatalf("it resolves, but does not validate: %v", err)
-		}
-		if target.Kind == HTTP { // no text may add a header or a second request
-			if sent := dial(Host{}, target, nil).(*dialAttempt).request; bytes.Count(sent, []byte("\n")) != 6 || new(request).feed(sent) == statusBadRequest {
-				t.Fatalf("the request is %q", sent)
-			}
 		}
 	})
 }

@@ -1,10 +1,7 @@
 package health
 
 import (
-	"context"
 	"errors"
-	"net"
-	"net/netip"
 
 	"golang.org/x/sys/unix"
 
@@ -19,9 +16,8 @@ type dialAttempt struct {
 	target Target
 	finish func(error)
 
+	resolver  *resolver
 	addresses []unix.Sockaddr
-	resolver  *poll.Worker // nil unless the addresses come from DNS
-	wanted    bool         // a try is waiting for them
 	table     sockets.Table
 
 	fd                    int // zero when closed
@@ -35,58 +31,27 @@ type dialAttempt struct {
 func dial(host Host, target Target, finish func(error)) attempt {
 	a := &dialAttempt{loop: host.Loop, target: target, finish: finish}
 	a.onConnected, a.onAnswer = a.connected, a.read
-	switch ip, err := netip.ParseAddr(target.Host); {
-	case err == nil:
-		a.setAddresses(ip)
-	case target.Host == "localhost": // an image may have no /etc/hosts
-		a.setAddresses(netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback())
-	default:
-		var ips []netip.Addr
-		a.resolver = a.loop.NewWorker(func() {
-			ips, err = (&net.Resolver{PreferGo: true}).LookupNetIP(context.Background(), "ip", target.Host)
-		}, func() { a.resolved(ips, err) })
-	}
+	a.resolver = newResolver(host.Loop, target.Hosts, a.resolved)
 	if target.Kind == HTTP {
-		a.request = []byte("GET " + target.Path + " HTTP/1.1\r\nHost: " + net.JoinHostPort(target.Host, target.Port.String()) +
-			"\r\nUser-Agent: drainit\r\nAccept: */*\r\nConnection: close\r\n\r\n")
+		a.request = target.request()
 	}
 	return a
 }
 
-func (a *dialAttempt) setAddresses(ips ...netip.Addr) {
-	a.addresses = a.addresses[:0]
-	for _, ip := range ips {
-		a.addresses = append(a.addresses, socketAddress(ip, a.target.Port))
-	}
-}
-
 func (a *dialAttempt) start() {
-	a.tried, a.firstErr = 0, nil
-	switch {
+	a.tried = 0
 	// The kernel's table also finds a server that is not bound to loopback,
 	// and leaves no empty connection in its log.
-	case a.target.Kind == Listener && a.table.Listening(a.target.Port):
+	if a.target.Kind == Listener && a.table.Listening(a.target.Hosts[0].Port) {
 		a.finish(nil)
-	case a.resolver != nil:
-		a.wanted = true
-		a.resolver.Start()
-	default:
-		a.connect()
+	} else {
+		a.resolver.resolve()
 	}
 }
 
-func (a *dialAttempt) resolved(ips []netip.Addr, err error) {
-	if failed, is := errors.AsType[*net.DNSError](err); is {
-		err = errors.New("cannot resolve the host: " + failed.Err) // the name may come from a variable
-	}
-	switch {
-	case !a.wanted:
-	case err != nil:
-		a.finish(err)
-	default:
-		a.setAddresses(ips...)
-		a.connect()
-	}
+func (a *dialAttempt) resolved(addresses []unix.Sockaddr, err error) {
+	a.addresses, a.firstErr = addresses, err
+	a.connect()
 }
 
 func (a *dialAttempt) connect() {
@@ -156,7 +121,7 @@ func (a *dialAttempt) abort() {
 	if a.fd != 0 && a.tried > 0 { // this address drops packets: begin with the next one
 		a.first += a.tried
 	}
-	a.wanted = false
+	a.resolver.cancel()
 	a.close()
 }
 

@@ -1,8 +1,6 @@
 package health
 
 import (
-	"net"
-	"net/netip"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -17,78 +15,135 @@ import (
 type Target struct {
 	Kind Kind
 	// Name is for logs. It leaves out what may be secret: the values of
-	// variables, a query string, a command's arguments.
-	Name string
+	// variables, a password, a query string, a command's arguments.
+	Name    string
+	Hosts   []HostPort // any one of which may answer
+	Path    string
+	Headers []header
+	Args    []string
+}
+
+// HostPort is a name or an IP address, and a port.
+type HostPort struct {
 	Host string
 	Port sockets.Port
-	Path string
-	Args []string
+}
+
+// LocalPort returns the target that passes while anything here listens on the port.
+func LocalPort(port sockets.Port) Target {
+	return Target{Kind: Listener, Name: "port " + port.String(), Hosts: []HostPort{{"localhost", port}}}
 }
 
 // TargetSpec is a TARGET as typed, before its variables are expanded.
 type TargetSpec string
 
-const targetForms = "write tcp://HOST:PORT, http://HOST:PORT/PATH, unix:PATH, file:PATH or exec:COMMAND"
+const targetForms = "write HOST:PORT, a database's URL, http://HOST:PORT/PATH, unix:PATH, file:PATH or exec:COMMAND"
 
-// Name returns what logs may show of the target.
+// Name returns what logs may show of the target, well-formed or not.
 func (spec TargetSpec) Name() string {
 	name := strings.TrimSpace(string(spec))
-	if at := strings.IndexAny(name, "? \t"); at >= 0 && !strings.HasPrefix(name, "file:") {
-		name = name[:at] + "..."
+	kind, _, _ := splitKind(name)
+	if kind == File || kind == Unix {
+		return name
 	}
-	if scheme, rest, found := strings.Cut(name, "://"); found && strings.Contains(rest, "@") {
-		name = scheme + "://...@" + rest[strings.LastIndex(rest, "@")+1:]
+	end := len(name)
+	if at := strings.IndexAny(name, "?#;= \t\r\n"); at >= 0 {
+		end = at
 	}
-	return name
+	// A password can hold any character, so all up to the last @ may be one.
+	// If that @ is in what is left out, so is all that follows it.
+	start, at := 0, strings.LastIndexByte(name, '@')
+	if slashes := strings.Index(name[:end], "://"); slashes >= 0 {
+		start = slashes + len("://")
+	}
+	shown := name[:end]
+	switch {
+	case at < start, kind == Exec && start == 0:
+	case at > end:
+		shown = name[:start]
+	default:
+		shown = name[:start] + "..." + name[at:end]
+	}
+	if end < len(name) {
+		shown += "..."
+	}
+	return shown
 }
+
+// privateError is about a text that must not be quoted whole.
+type privateError struct {
+	error
+	shown string
+}
+
+// Shown returns what a message may quote in place of the text.
+func (e privateError) Shown() string { return e.shown }
+
+func (e privateError) Unwrap() error { return e.error }
 
 // Validate refuses a target that is malformed whatever its variables hold.
 func (spec TargetSpec) Validate() (err error) {
-	switch before, _, variable := strings.Cut(string(spec), "${"); {
-	case !variable || isExec(before):
+	before, _, variable := strings.Cut(string(spec), "${")
+	switch kind, rest, _ := splitKind(string(spec)); {
+	case kind == Exec:
+		_, err = program.ParseLine(rest)
+	case !variable:
 		_, err = spec.Resolve(nil)
-	case strings.Contains(before, ":"):
-		_, _, err = splitKind(before)
+	default:
+		if err = environ.CheckReferences(string(spec)); err == nil && strings.Contains(before, "://") {
+			_, _, err = splitKind(before)
+		}
 	}
-	return err
+	if err != nil {
+		return privateError{err, spec.Name()}
+	}
+	return nil
 }
 
-func isExec(text string) bool {
-	kind, _, _ := splitKind(text)
-	return kind == Exec
-}
-
-// Resolve expands the variables and parses the result.
-func (spec TargetSpec) Resolve(env environ.Env) (t Target, err error) {
-	text := string(spec)
-	if !isExec(text) {
+// Resolve expands the variables and parses the result. An HTTP target sends the headers.
+func (spec TargetSpec) Resolve(env environ.Env, headers ...HeaderSpec) (Target, error) {
+	t, text := Target{Name: spec.Name()}, string(spec)
+	var err error
+	if kind, _, _ := splitKind(text); kind != Exec { // a command is split first, and expanded word by word
 		if text, err = env.Expand(text); err != nil {
 			return t, err
 		}
+		if kind, _, _ = splitKind(text); kind == Exec {
+			return t, hint.New("a variable's value would be run as a command", "write exec: and the command in the target itself")
+		}
 	}
 	if t.Kind, text, err = splitKind(text); err == nil {
-		t.Name, err = spec.Name(), kinds[t.Kind].parse(&t, text)
+		err = kinds[t.Kind].parse(&t, text, env)
+	}
+	if err == nil && t.Kind == HTTP {
+		err = t.addHeaders(headers, env)
 	}
 	return t, err
 }
 
+// splitKind returns a target's kind and the text that its row parses.
 func splitKind(text string) (Kind, string, error) {
-	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), ":")
+	text = strings.TrimSpace(text)
+	scheme, rest, _ := strings.Cut(text, ":")
 	switch kind := Kind(strings.ToLower(scheme)); {
-	case kind == "https":
-		return "", "", hint.New("drainit has no TLS", "check the port with tcp://HOST:PORT, or run a client with exec:COMMAND")
-	case kinds[kind].parse != nil:
+	case kind != TCP && kinds[kind].parse != nil:
 		return kind, rest, nil
+	case kind == "https":
+		return "", "", hint.New("drainit has no TLS", "check the port with HOST:PORT, or run a client with exec:COMMAND")
 	}
-	return "", "", hint.New("it is not a kind of target that drainit knows", targetForms)
+	_, _, err := splitConnectionURL(text)
+	return TCP, text, err
 }
 
-func parseCommand(t *Target, text string) (err error) {
-	t.Args, err = program.Split(text)
+func parseCommand(t *Target, text string, env environ.Env) error {
+	line, err := program.ParseLine(text)
+	if err == nil {
+		t.Args, err = line.Words(env)
+	}
 	return err
 }
 
-func parsePath(t *Target, text string) error {
+func parsePath(t *Target, text string, _ environ.Env) error {
 	if t.Path = text; strings.HasPrefix(text, "///") { // file:///path
 		t.Path = text[2:]
 	}
@@ -98,40 +153,10 @@ func parsePath(t *Target, text string) error {
 	return nil
 }
 
-func parseSocketPath(t *Target, text string) error {
-	err := parsePath(t, text)
+func parseSocketPath(t *Target, text string, env environ.Env) error {
+	err := parsePath(t, text, env)
 	if len(t.Path) >= len(unix.RawSockaddrUnix{}.Path) {
 		return hint.New("its path is over the limit of 107 bytes for a Unix socket", "use a shorter path")
 	}
-	return err
-}
-
-func parseURL(t *Target, text string) (err error) {
-	text, slashes := strings.CutPrefix(text, "//")
-	text, _, _ = strings.Cut(text, "#")
-	authority := text
-	if at := strings.IndexAny(text, "/?"); at >= 0 {
-		authority, t.Path = text[:at], strings.TrimPrefix(text[at:], "/")
-	}
-	t.Path = "/" + t.Path
-	if t.Kind == HTTP && authority != "" && strings.LastIndex(authority, ":") <= strings.LastIndex(authority, "]") {
-		authority += ":80"
-	}
-	host, port, splitErr := net.SplitHostPort(authority)
-	_, notIP := netip.ParseAddr(host)
-	switch {
-	case strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return hint.New("it has a space, or a character that a URL cannot hold", "remove it, or percent-encode it")
-	case strings.Contains(authority, "@"):
-		return hint.New("it has a user name", "drainit sends no credentials: use tcp://HOST:PORT, or run a client with exec:COMMAND")
-	case !slashes, splitErr != nil, notIP != nil && strings.ContainsAny(host, `:[]%\"<>`):
-		return hint.New("it does not have the form HOST:PORT", targetForms)
-	case t.Kind == TCP && t.Path != "/":
-		return hint.New("a tcp:// target has no path", "remove the path, or use http://")
-	}
-	if t.Host = strings.ToLower(host); t.Host == "" {
-		t.Host = "localhost"
-	}
-	t.Port, err = ParsePort(port)
 	return err
 }

@@ -60,7 +60,7 @@ func (c *checks) prepare(env environ.Env, port sockets.Port) (environ.Env, error
 	if config.ReadyNotify {
 		c.monitor.Add(health.Readiness, health.Target{Kind: health.Notify, Name: "sd_notify"})
 	} else if port != 0 && port != config.HealthAddr.Port && len(config.ReadyChecks) == 0 && !config.ReadyAtStart {
-		c.monitor.Add(health.Readiness, health.Target{Kind: health.Listener, Name: "port " + port.String(), Host: "localhost", Port: port})
+		c.monitor.Add(health.Readiness, health.LocalPort(port))
 	}
 	if err := c.add(health.Liveness, config.LiveChecks); err != nil {
 		return nil, err
