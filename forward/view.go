@@ -134,23 +134,3 @@ func (v *View) Empty() bool {
 	snapshot, err := v.Look()
 	return err == nil && len(snapshot.Processes) == 0
 }
-
-// Owns reports whether the peer of a socket is one of the service's processes.
-// The kernel gives the PID 0 to one outside this namespace.
-func (v *View) Owns(pid int) bool {
-	if pid <= 0 {
-		return false
-	}
-	group, err := unix.Getpgid(pid)
-	if err == nil && group == v.group && group != 0 {
-		return true
-	}
-	if err == nil && !v.blind() {
-		if descends, err := procfs.Descends(pid, v.isRoot); err == nil {
-			return descends
-		}
-	}
-	// It has exited already, or there is no /proc to trace it in. Below PID 1
-	// nothing else is in the namespace but what an operator has started there.
-	return self == 1
-}

@@ -10,9 +10,6 @@ import (
 	"github.com/drainit/drainit/internal/poll"
 )
 
-// NotifySocketVar names the socket that sd_notify writes to.
-const NotifySocketVar = "NOTIFY_SOCKET"
-
 // Message is what drainit understands of one sd_notify datagram.
 type Message struct{ Ready, Stopping, Watchdog, Trigger bool }
 
@@ -34,13 +31,13 @@ func parseMessage(datagram []byte) (m Message) {
 
 // ListenNotify opens a socket for sd_notify, and passes on the messages whose
 // sender believe accepts.
-func ListenNotify(loop *poll.Loop, believe func(sender int) bool, notified func(Message)) (localsock.Socket, error) {
+func ListenNotify(loop *poll.Loop, believe func(localsock.Peer) bool, notified func(Message)) (localsock.Socket, error) {
 	socket, err := localsock.Bind("notify", unix.SOCK_DGRAM)
 	if err == nil {
 		datagram := make([]byte, 4096)
 		err = loop.Watch(socket.FD, poll.Readable, func() {
 			n, sender, _ := localsock.Receive(socket.FD, datagram)
-			if message := parseMessage(datagram[:n]); message != (Message{}) && believe(sender.PID) {
+			if message := parseMessage(datagram[:n]); message != (Message{}) && believe(sender) {
 				notified(message)
 			}
 		})
@@ -50,14 +47,4 @@ func ListenNotify(loop *poll.Loop, believe func(sender int) bool, notified func(
 		return socket, fmt.Errorf("cannot open the socket for sd_notify: %w", err)
 	}
 	return socket, nil
-}
-
-// SendNotify sends one line to the service manager above drainit.
-func SendNotify(address, line string) error {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	return unix.Sendto(fd, []byte(line+"\n"), 0, &unix.SockaddrUnix{Name: address})
 }

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drainit/drainit/internal/localsock"
 	"github.com/drainit/drainit/internal/poll"
 )
 
@@ -62,7 +63,7 @@ func newBench(t *testing.T) *bench {
 	must(t, err)
 	b := &bench{t: t, tick: loop.NewTimer(func() {})}
 	b.Server, err = Listen(loop, Host{
-		Owns:     func(int) bool { return !b.strangers },
+		Owns:     func(localsock.Peer) bool { return !b.strangers },
 		Granting: func() bool { return !b.refusing },
 		Refused:  func(pid int) { b.refused = append(b.refused, pid) },
 		Changed:  func(open bool) { b.changes = append(b.changes, open) },

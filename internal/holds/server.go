@@ -46,7 +46,7 @@ type Hold struct {
 // Host is what the server needs to know of the supervisor, and tell it.
 type Host struct {
 	// Owns reports whether a process belongs to the service.
-	Owns func(pid int) bool
+	Owns func(localsock.Peer) bool
 	// Granting reports whether no stop has been requested, up to this instant.
 	Granting func() bool
 	// Refused names a process that exits with the code Refused if it is `drainit hold`.
@@ -99,16 +99,16 @@ func Listen(loop *poll.Loop, host Host) (*Server, error) {
 }
 
 func (s *Server) accept(fd int) {
-	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	peer, err := localsock.PeerOf(fd)
 	// Older gVisor names the asker in place of the peer. Its sandbox holds the
 	// container alone, so such a peer is let in, and known by its messages.
-	if err != nil || int(peer.Pid) != os.Getpid() && !s.host.Owns(int(peer.Pid)) {
+	if err != nil || peer.PID != os.Getpid() && !s.host.Owns(peer) {
 		reply(fd, replyDenied)
 		_ = unix.Close(fd)
 		return
 	}
 	c := &client{fd: fd}
-	c.identify(int(peer.Pid))
+	c.identify(peer.PID)
 	_ = localsock.AskForSenders(fd)
 	if s.loop.Watch(fd, poll.Readable, func() { s.read(c) }) != nil {
 		_ = unix.Close(fd)

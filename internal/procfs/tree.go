@@ -111,30 +111,3 @@ func noteWriter(pid int, readers map[string][]*process.Process) {
 		}
 	}
 }
-
-// Descends follows parents from pid and reports whether it passes a process for
-// which root is true. It fails if pid itself is gone.
-func Descends(pid int, root func(process.Process) bool) (bool, error) {
-	for at := pid; at > 0; {
-		p, err := readStat(at)
-		switch {
-		case err != nil && at == pid:
-			return false, err
-		case err != nil:
-			return descendsAfterExit(pid, at, root)
-		case root(p):
-			return true, nil
-		}
-		at = p.Parent
-	}
-	return false, nil
-}
-
-// descendsAfterExit starts again if an ancestor has just exited, since its
-// children have a new parent by now. One that is only hidden ends the search.
-func descendsAfterExit(pid, ancestor int, root func(process.Process) bool) (bool, error) {
-	if errors.Is(unix.Kill(ancestor, 0), unix.ESRCH) {
-		return Descends(pid, root)
-	}
-	return false, nil
-}

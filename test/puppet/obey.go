@@ -37,6 +37,8 @@ func obey([]string) error {
 		case "close":
 			fd, _ := strconv.Atoi(rest)
 			err = unix.Close(fd)
+		case "post":
+			err = post(rest)
 		case "notify":
 			err = notify(strings.ReplaceAll(rest, " ", "\n"))
 		case "hold", "release", "time-left":
