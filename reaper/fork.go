@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -32,7 +33,8 @@ type image struct {
 	mark      unix.Rlimit
 	parent    uintptr
 	inherited boot.State
-	pidDigits [][]byte // where in env the child writes its PID
+	childEnv  []*byte  // env after a fork, which gives the command another PID
+	pidDigits [][]byte // where in it the child writes that PID
 }
 
 // failure is what the child reports when it cannot exec.
@@ -53,16 +55,34 @@ func newImage(launch program.Launch, c Command) (*image, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	// Socket activation's descriptors are for the process that this names.
-	const name = "LISTEN_PID="
-	if i := slices.Index(c.Env, name+strconv.Itoa(os.Getpid())); i >= 0 && c.Role == Service {
-		variable := append([]byte(name), make([]byte, 11)...)
-		p.env[i], p.pidDigits = &variable[0], append(p.pidDigits, variable[len(name):])
+	if p.childEnv = p.env; c.Role == Service {
+		p.renameInChild(c.Env)
 	}
 	return p, nil
 }
 
+// renameInChild has the variables by which a service manager names drainit name
+// the child: libsystemd ignores sockets and a watchdog that are another process's.
+func (p *image) renameInChild(env []string) {
+	self := strconv.Itoa(os.Getpid())
+	p.childEnv = nil
+	for i, entry := range env {
+		switch {
+		case entry == "LISTEN_PID="+self, entry == "WATCHDOG_PID="+self:
+			name := strings.TrimSuffix(entry, self)
+			variable := append([]byte(name), make([]byte, 11)...)
+			p.childEnv, p.pidDigits = append(p.childEnv, &variable[0]), append(p.pidDigits, variable[len(name):])
+		case strings.HasPrefix(entry, "LISTEN_PIDFDID=") && slices.Contains(env, "LISTEN_PID="+self):
+			// Without this second name for the process, the first is enough.
+		default:
+			p.childEnv = append(p.childEnv, p.env[i])
+		}
+	}
+	p.childEnv = append(p.childEnv, nil)
+}
+
 func (p *image) fork(report int) (int, error) {
+	p.env = p.childEnv
 	// No handler may run in the child: it would write to the parent's pipe.
 	// A blocked SIGTTOU also lets the child take the terminal.
 	mask := boot.SetMask(^sigset.Set(0))
