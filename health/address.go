@@ -1,6 +1,8 @@
 package health
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
@@ -82,4 +84,20 @@ func newSocket(address unix.Sockaddr) (int, error) {
 		family = unix.AF_INET6
 	}
 	return unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+}
+
+// Claim marks the port as this drainit's until it exits, and reports false if
+// another drainit in this container has done so. The mark is an abstract socket.
+// A pod's containers share those, so its name holds the root file system's identity.
+func (a Address) Claim() bool {
+	var root unix.Stat_t
+	_ = unix.Stat("/", &root)
+	mark := &unix.SockaddrUnix{Name: fmt.Sprintf("@drainit-health-%s-%x-%x", a.Port, root.Dev, root.Ino)}
+	fd, err := newSocket(mark)
+	if err == nil {
+		if err = unix.Bind(fd, mark); err != nil {
+			_ = unix.Close(fd)
+		}
+	}
+	return !errors.Is(err, unix.EADDRINUSE)
 }

@@ -54,6 +54,10 @@ type Monitor struct {
 	// ReadyOnce ends the ready checks when they first pass, because nothing
 	// would read them after that.
 	ReadyOnce bool
+	// MayNeverBeReady says that the ready check is only a guess, so the live
+	// checks cannot wait for it. A heartbeat then counts from the start, and any
+	// other live check from its first pass or the service's readiness.
+	MayNeverBeReady bool
 
 	byRole    map[Role][]*Check
 	host      Host
@@ -104,6 +108,9 @@ func (m *Monitor) Add(role Role, target Target) {
 // Start begins the ready checks. The live checks follow when those first pass.
 func (m *Monitor) Start() {
 	m.begin(Readiness)
+	if m.MayNeverBeReady {
+		m.begin(Liveness)
+	}
 	m.noteReady()
 }
 
@@ -120,7 +127,9 @@ func (m *Monitor) begin(role Role) {
 func (m *Monitor) noteReady() {
 	if !m.beenReady && m.Failing(Readiness) == nil {
 		m.beenReady = true
-		m.begin(Liveness)
+		if !m.MayNeverBeReady {
+			m.begin(Liveness)
+		}
 		if m.ReadyOnce {
 			end(m.byRole[Readiness])
 		}
@@ -177,17 +186,19 @@ func (m *Monitor) record(c *Check, err error) {
 		return
 	}
 	was := c.Passing
-	if c.Err = err; err == nil {
+	switch c.Err = err; {
+	case err == nil:
 		c.Passing, c.failuresInARow = true, 0
 		c.passes++
-	} else {
+	case c.Role == Liveness && c.Kind != Heartbeat && !m.beenReady && c.passes == 0: // the service may still be loading
+	default:
 		c.failuresInARow++
 		c.failures++
 		c.Passing = was && c.failuresInARow < c.allowed
 	}
 	if c.timer != nil {
 		c.timer.After(c.interval)
-		if !m.beenReady && !c.Passing {
+		if c.Role == Readiness && !m.beenReady && !c.Passing {
 			c.timer.After(min(c.interval, eagerInterval))
 		}
 	}

@@ -135,6 +135,23 @@ func TestLiveChecksWaitForEveryReadyCheck(t *testing.T) {
 	b.expect("ready-1 true", "ready-2 true", "ready-2 false", "live-1 false")
 }
 
+func TestAGuessedReadyCheckHoldsBackOnlyWhatHasNeverPassed(t *testing.T) {
+	b := newBench(t, quick)
+	b.MayNeverBeReady = true
+	ready, passedOnce, loading := b.addPuppet(Readiness), b.addPuppet(Liveness), b.addPuppet(Liveness)
+	b.Add(Liveness, Target{Kind: Heartbeat})
+	b.Start()
+	b.runs(b.Checks[3], 4)
+	loading.gives(errDown, errDown, errDown, errDown)
+	passedOnce.gives(nil, errDown, errDown, errDown)
+	b.expect("live-3 false", "live-1 false")
+	ready.gives(nil)
+	loading.gives(errDown, errDown)
+	b.expect("ready-1 true")
+	loading.gives(errDown)
+	b.expect("live-2 false")
+}
+
 func TestAReadyCheckIsEagerOnlyUntilItPasses(t *testing.T) {
 	b := newBench(t, Timing{Interval: time.Hour, Timeout: time.Hour, Failures: 3})
 	ready := b.addPuppet(Readiness)

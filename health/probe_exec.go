@@ -1,9 +1,9 @@
 package health
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -67,11 +67,24 @@ func (a *execAttempt) exited(e reaper.Exit) {
 	default:
 		a.read()
 		reason := forward.DescribeExit(e.Status)
-		if line, _, _ := bytes.Cut(bytes.TrimSpace(a.output), []byte("\n")); len(line) > 0 {
-			reason += ": " + string(line)
+		if line := firstLine(a.output); line != "" {
+			reason += ": " + line
 		}
 		a.end(errors.New(reason))
 	}
+}
+
+// firstLine leaves out the login of a URL, which a client may repeat from its
+// arguments. Where the output has been cut, the @ may be what is missing.
+func firstLine(output []byte) string {
+	line, _, whole := strings.Cut(strings.TrimSpace(string(output)), "\n")
+	before, rest, isURL := strings.Cut(line, "://")
+	if at := strings.LastIndexByte(rest, '@'); isURL && !whole && len(output) == maxOutput {
+		return before + "://..."
+	} else if at >= 0 {
+		return before + "://..." + rest[at:]
+	}
+	return line
 }
 
 func (a *execAttempt) end(err error) {

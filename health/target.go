@@ -129,7 +129,7 @@ func splitKind(text string) (Kind, string, error) {
 	case kind != TCP && kinds[kind].parse != nil:
 		return kind, rest, nil
 	case kind == "https":
-		return "", "", hint.New("drainit has no TLS", "check the port with HOST:PORT, or run a client with exec:COMMAND")
+		return "", "", hint.New("drainit has no TLS", "check the port with tcp://HOST:PORT, or run a client with exec:COMMAND")
 	}
 	_, _, err := splitConnectionURL(text)
 	return TCP, text, err

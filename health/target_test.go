@@ -104,6 +104,17 @@ func TestNoPasswordIsShown(t *testing.T) {
 	})
 }
 
+func TestACommandsOutputShowsNoLogin(t *testing.T) {
+	long := "bad URL a://u:" + strings.Repeat("p", maxOutput)
+	for output, want := range map[string]string{
+		"\nno http://h/ here\nmore": "no http://h/ here", `bad URL "a://u:p w@h"`: `bad URL "a://...@h"`, long[:maxOutput]: "bad URL a://...",
+	} {
+		if got := firstLine([]byte(output)); got != want {
+			t.Errorf("%q: got %q, want %q", output, got, want)
+		}
+	}
+}
+
 func sent(t interface{ Fatal(...any) }, spec TargetSpec, headers ...string) *http.Request {
 	var specs []HeaderSpec
 	for _, text := range headers {

@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/drainit/drainit/health"
@@ -13,18 +12,19 @@ import (
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
-// checks runs the endpoints and the monitor, and reports to a service manager.
+// checks runs the endpoints and the monitor.
 type checks struct {
 	*site
 	report    health.Reporter
 	monitor   *health.Monitor // nil when nothing reads health
+	manager   *manager
 	unready   *poll.Timer
 	startedAt time.Duration
 	announced bool
 }
 
 func newChecks(site *site, report health.Reporter) *checks {
-	c := &checks{site: site, report: report}
+	c := &checks{site: site, report: report, manager: newManager(site)}
 	c.unready = c.loop.NewTimer(c.explainUnready)
 	return c
 }
@@ -35,7 +35,7 @@ func (s *site) probeHost() health.Host {
 }
 
 func (s *site) resolve(flag string, spec health.TargetSpec) (health.Target, error) {
-	target, err := spec.Resolve(s.env)
+	target, err := spec.Resolve(s.env, s.config.CheckHeaders...)
 	if err != nil {
 		err = fmt.Errorf("cannot use %s %s: %w", flag, spec.Name(), err)
 	}
@@ -54,18 +54,21 @@ func (c *checks) prepare(env environ.Env, port sockets.Port) (environ.Env, error
 	if err := c.add(health.Readiness, config.ReadyChecks); err != nil {
 		return nil, err
 	}
-	if port == 0 {
+	guessed := port == 0
+	if guessed {
 		port, _ = health.ParsePort(c.env.Get("PORT"))
 	}
 	if config.ReadyNotify {
 		c.monitor.Add(health.Readiness, health.Target{Kind: health.Notify, Name: "sd_notify"})
 	} else if port != 0 && port != config.HealthAddr.Port && len(config.ReadyChecks) == 0 && !config.ReadyAtStart {
 		c.monitor.Add(health.Readiness, health.LocalPort(port))
+		c.monitor.MayNeverBeReady = guessed
 	}
+	c.manager.speaksForService = config.ReadyAtStart || len(c.monitor.Checks) > 0
 	if err := c.add(health.Liveness, config.LiveChecks); err != nil {
 		return nil, err
 	}
-	if config.HeartbeatNotify || config.HeartbeatFile != "" {
+	if config.HasHeartbeat() {
 		path, err := c.env.Expand(config.HeartbeatFile)
 		if err != nil {
 			return nil, fmt.Errorf("cannot use --heartbeat %s: %w", config.HeartbeatFile, err)
@@ -90,16 +93,15 @@ func (c *checks) add(role health.Role, specs []health.TargetSpec) error {
 }
 
 func (c *checks) acceptNotify(env environ.Env) (environ.Env, error) {
-	socket, err := health.ListenNotify(c.loop, c.view.Owns, c.monitor.Notified)
+	socket, err := health.ListenNotify(c.loop, c.view.Owns, func(message health.Message) {
+		c.monitor.Notified(message)
+		c.manager.relay(message)
+	})
 	if err != nil {
 		return nil, err
 	}
 	c.cleanups = append(c.cleanups, socket.Remove)
-	env = env.With(health.NotifySocketVar, socket.Address).Without("WATCHDOG_PID").Without("WATCHDOG_USEC")
-	if c.config.HeartbeatNotify {
-		env = env.With("WATCHDOG_USEC", strconv.FormatInt(c.config.Timing.HeartbeatAge.Microseconds(), 10))
-	}
-	return env, nil
+	return c.manager.replace(env, socket.Address), nil
 }
 
 func (c *checks) start() {
@@ -114,7 +116,7 @@ func (c *checks) start() {
 }
 
 func (c *checks) stop() {
-	c.notifyManager("STOPPING=1")
+	c.manager.send("STOPPING=1")
 	if c.unready.Stop(); c.monitor != nil {
 		c.monitor.Stop()
 	}
@@ -137,6 +139,7 @@ func (c *checks) changed(check *health.Check) {
 		}
 	}
 	if check.Role == health.Liveness {
+		c.manager.starve = !check.Passing
 		c.emit(lifecycle.Liveness(check.Passing))
 	} else {
 		c.emit(lifecycle.Readiness(check.Passing))
@@ -172,15 +175,6 @@ func describeCheck(check *health.Check) string {
 func (c *checks) announce(ready bool) {
 	if ready && !c.announced {
 		c.announced = true
-		c.notifyManager("READY=1")
-	}
-}
-
-// notifyManager reports to the service manager above drainit, if there is one.
-func (c *checks) notifyManager(line string) {
-	if address := c.config.Env.Get(health.NotifySocketVar); address != "" {
-		if err := health.SendNotify(address, line); err != nil {
-			c.log.Debug(logging.Fallback, "cannot send "+line+" to "+health.NotifySocketVar+": "+err.Error())
-		}
+		c.manager.checksPassed()
 	}
 }

@@ -9,6 +9,7 @@ type ChecksConfig struct {
 	ReadyNotify     bool
 	ReadyAtStart    bool // --ready-check none
 	LiveChecks      []health.TargetSpec
+	CheckHeaders    []health.HeaderSpec
 	HeartbeatFile   string
 	HeartbeatNotify bool
 	Timing          health.Timing
@@ -17,6 +18,14 @@ type ChecksConfig struct {
 // ReadsHealth reports whether anything uses the results of checks.
 func (c *Config) ReadsHealth() bool {
 	return c.HealthAddr.Port != 0 || c.Lifecycle.StopIfUnhealthy || c.Env.Get(health.NotifySocketVar) != ""
+}
+
+// HasHeartbeat reports whether --heartbeat is given.
+func (c *ChecksConfig) HasHeartbeat() bool { return c.HeartbeatFile != "" || c.HeartbeatNotify }
+
+// FeedsWatchdog reports whether a service manager's watchdog follows liveness.
+func (c *Config) FeedsWatchdog() bool {
+	return c.HasHeartbeat() && health.FindManager(c.Env).Watchdog > 0
 }
 
 // checkThreads returns how many checks may block at once.

@@ -55,6 +55,7 @@ func supervise(args []string, env environ.Env) int {
 	if err != nil {
 		return complain(err, program.OwnFailure)
 	}
+	s.claimPort(line)
 	s.joinDrill()
 	log := logging.New(s.log)
 	defer log.Flush()

@@ -1,16 +1,20 @@
 package main
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/self"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 func (s *settings) healthOptions() []option {
 	return []option{
-		s.healthAddrOption("Serve `/ready`, `/live`, `/startup`, `/status` and `/metrics`. A bare port means every IPv4 and IPv6 address."),
+		s.healthAddrOption("Serve `/ready`, `/live`, `/startup`, `/status` and `/metrics`. A bare port means every IPv4 and IPv6 address; `none` turns them off."),
 		{name: "ready-check", value: "TARGET", repeats: true, fallback: "the service's port listens", set: s.addReadyCheck,
 			help: "Ready only while all pass. `notify` waits for sd_notify's `READY=1`; `none` is ready once started."},
 		{name: "live-check", value: "TARGET", repeats: true, set: onto(&s.LiveChecks, readTarget),
@@ -22,6 +26,7 @@ func (s *settings) healthOptions() []option {
 		{name: "check-interval", value: "DUR", fallback: "2s", set: into(&s.Timing.Interval, readDuration),
 			help: "Time between the runs of a check."},
 		s.checkTimeoutOption(),
+		s.checkHeaderOption(),
 		{name: "check-failures", value: "N", fallback: "3", set: into(&s.Timing.Failures, readNumber(1, 1_000_000)),
 			help: "Failures in a row that flip a check."},
 		{name: "stop-if-unhealthy", set: into(&s.Lifecycle.StopIfUnhealthy, readSwitch),
@@ -34,7 +39,8 @@ func (s *settings) healthOptions() []option {
 
 func (s *settings) healthAddrOption(help string) option {
 	return option{name: "health-addr", value: "ADDR", help: help, set: func(text string) (err error) {
-		if text, err = s.Env.Expand(text); err == nil {
+		text, err = s.Env.Expand(text)
+		if s.HealthAddr, s.noEndpoints = (health.Address{}), fold(text) == "none"; err == nil && !s.noEndpoints {
 			s.HealthAddr, err = health.ParseAddress(text)
 		}
 		return err
@@ -44,6 +50,11 @@ func (s *settings) healthAddrOption(help string) option {
 func (s *settings) checkTimeoutOption() option {
 	return option{name: "check-timeout", value: "DUR", fallback: "1s", set: into(&s.Timing.Timeout, readDuration),
 		help: "Limit for one run of a check."}
+}
+
+func (s *settings) checkHeaderOption() option {
+	return option{name: "check-header", value: "HEADER", repeats: true, set: onto(&s.CheckHeaders, health.ParseHeader),
+		help: "Send `NAME: VALUE` to every HTTP target."}
 }
 
 func (s *settings) addReadyCheck(text string) error {
@@ -62,18 +73,28 @@ func (s *settings) setHeartbeat(text string) (err error) {
 	if s.HeartbeatFile, s.HeartbeatNotify = "", fold(text) == "notify"; !s.HeartbeatNotify {
 		s.HeartbeatFile, err = readWord(strings.TrimPrefix(strings.TrimSpace(text), "file:"))
 	}
-	return err
+	return cmp.Or(err, environ.CheckReferences(s.HeartbeatFile))
+}
+
+// claimPort leaves the endpoints to an earlier drainit in this container, whose
+// variable this one has inherited. With a flag, the start fails on the port.
+func (s *settings) claimPort(line *commandLine) {
+	byFlag := slices.ContainsFunc(line.flags, func(flag given) bool { return flag.name == "health-addr" })
+	if s.HealthAddr.Port != 0 && !s.HealthAddr.Claim() && !byFlag && self.PID != 1 {
+		s.HealthAddr, s.noEndpoints = health.Address{}, true
+	}
 }
 
 func (s *settings) checkHealth() error {
 	ready := len(s.ReadyChecks) > 0 || s.ReadyNotify
-	live := len(s.LiveChecks) > 0 || s.HeartbeatFile != "" || s.HeartbeatNotify
+	live := len(s.LiveChecks) > 0 || s.HasHeartbeat()
 	switch {
 	case ready && s.ReadyAtStart:
 		return hint.New("--ready-check none contradicts the other --ready-check", "keep one of them")
 	case s.Lifecycle.StopIfUnhealthy && !live:
 		return hint.New("--stop-if-unhealthy has nothing to act on", "add --live-check or --heartbeat")
-	case live && s.HealthAddr.Port == 0 && !s.Lifecycle.StopIfUnhealthy:
+	case s.noEndpoints: // the checks may be an image's, and are idle
+	case live && s.HealthAddr.Port == 0 && !s.Lifecycle.StopIfUnhealthy && !s.FeedsWatchdog():
 		return hint.New("nothing would read the result of --live-check or --heartbeat", "add --health-addr :8081, or --stop-if-unhealthy")
 	case ready && !s.ReadsHealth():
 		return hint.New("nothing would read the result of --ready-check", "add --health-addr :8081")

@@ -14,7 +14,7 @@ import (
 const probeFailed = 1
 
 func (s *settings) probeGroups() []group {
-	return []group{{"Probe", []option{s.healthAddrOption("Where the running drainit serves its endpoints."), s.checkTimeoutOption()}}}
+	return []group{{"Probe", []option{s.healthAddrOption("Where the running drainit serves its endpoints."), s.checkTimeoutOption(), s.checkHeaderOption()}}}
 }
 
 func runProbe(args []string, env environ.Env) int {
@@ -44,9 +44,9 @@ func (s *settings) probe(args []string, signals *forward.Receiver) error {
 	if name := fold(what); name == "ready" || name == "live" || name == "startup" {
 		return s.probeEndpoint(name, signals)
 	}
-	target, err := health.TargetSpec(what).Resolve(s.Env)
+	target, err := health.TargetSpec(what).Resolve(s.Env, s.CheckHeaders...)
 	if err != nil {
-		return invalid("probe", what, err)
+		return invalid("probe", target.Name, err)
 	}
 	if err := health.TryOnce(target, s.Timing.Timeout, s.Env, signals); err != nil {
 		return fmt.Errorf("%s fails: %w", target.Name, err)

@@ -22,6 +22,8 @@ type settings struct {
 	log      logging.Options
 	timeout  time.Duration // zero for auto
 	commandChoice
+
+	noEndpoints bool // --health-addr is none, or another drainit's
 }
 
 func newSettings(env environ.Env) *settings {

@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -151,6 +149,32 @@ func TestCheckHeartbeatDoesNotAgeWhilePaused(t *testing.T) {
 	rig.Equal(t, "/live", rig.Get(port, "/live").Status, 200)
 }
 
+func TestCheckHeartbeatIsArmedDespiteAnInheritedPort(t *testing.T) {
+	t.Parallel()
+	for _, heartbeat := range []string{"notify", "never-touched"} {
+		r := obeying(t, rig.Spec{Env: flags{"PORT=" + rig.Port()}, Args: flags{"--stop-if-unhealthy", "--heartbeat", heartbeat, "--heartbeat-age", "1s"}})
+		if code := r.Wait(); code == 0 {
+			t.Fatal("it exited 0")
+		}
+		rig.InOrder(t, r.Event("liveness_changed").Reason, "heartbeat")
+	}
+}
+
+func TestCheckLivenessStillWaitsForAServerThatIsLoading(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string]flags{
+		"guessed port": {"--live-check", ":${PORT}"},
+		"named port":   {"--ready-check", ":${PORT}", "--heartbeat", "never-touched", "--heartbeat-age", "10ms"},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			port := rig.Port()
+			obeying(t, rig.Spec{Env: flags{"PORT=" + rig.Port()}, Args: quickChecks(port, args...)})
+			rig.Eventually(t, "ten ready checks", func() bool { return metric(port, `drainit_check_runs_total{check="ready-1",result="fail"}`) >= 10 })
+			endpoints(t, port, 503, 200, 503)
+		})
+	}
+}
+
 func TestCheckStopIfUnhealthy(t *testing.T) {
 	t.Parallel()
 	dir := rig.Dir(t)
@@ -206,26 +230,6 @@ func TestNotifyIsOptIn(t *testing.T) {
 	rig.Equal(t, "NOTIFY_SOCKET", order(r, "env NOTIFY_SOCKET"), "")
 }
 
-func TestNotifyReportsToTheManager(t *testing.T) {
-	t.Parallel()
-	dir := rig.Dir(t)
-	manager, err := net.ListenPacket("unixgram", filepath.Join(dir, "manager"))
-	rig.Must(t, err)
-	defer manager.Close()
-	next := func() string {
-		buf := make([]byte, 100)
-		rig.Must(t, manager.SetDeadline(time.Now().Add(rig.Patience)))
-		n, _, err := manager.ReadFrom(buf)
-		rig.Must(t, err)
-		return string(buf[:n])
-	}
-	r := obeying(t, rig.Spec{Env: flags{"NOTIFY_SOCKET=" + manager.LocalAddr().String()}, Args: flags{"--ready-check", "notify"}})
-	order(r, "notify READY=1")
-	rig.Equal(t, "first message", next(), "READY=1\n")
-	r.Stops(143)
-	rig.Equal(t, "second message", next(), "STOPPING=1\n")
-}
-
 // hungMount returns a directory in which every look-up hangs: a FUSE mount that nobody serves.
 func hungMount(t *testing.T) string {
 	t.Helper()
@@ -252,5 +256,28 @@ func TestCheckOnAHungMountBlocksNothing(t *testing.T) {
 		rig.InOrder(t, r.Event("liveness_changed").Reason, "the previous try has not ended")
 		endpoints(t, port, 200, 503, 200)
 		r.Stops(0)
+	}
+}
+
+func TestCheckLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "setsid")
+	for name, script := range map[string]string{
+		"in its group": "sleep 1000 &", "in a session": "setsid sleep 1000 &", "as a daemon": `setsid sh -c "sleep 1000 & sleep 1000 &"`,
+	} {
+		parallel(t, name, func(t *testing.T) {
+			port := rig.Port()
+			r := rig.Drain(t, with(quickChecks(port, "--live-check", "exec:sh -c '"+script+"'"), "sh", "-c", "(setsid puppet signals &); exec puppet obey")...)
+			r.Out.Await("listening")
+			rig.Eventually(t, "twenty checks", func() bool { return metric(port, `drainit_check_runs_total{check="live-1",result="pass"}`) >= 20 })
+			count := map[string]int{}
+			for _, p := range descendants(t, r) {
+				count[p.Name]++
+			}
+			// One check may be running and one dying. The service's own daemon is left alone.
+			if count["sleep"] > 4 || count["puppet"] != 2 {
+				t.Fatalf("the processes are %v", count)
+			}
+		})
 	}
 }

@@ -205,6 +205,37 @@ func TestHealthPortInUse(t *testing.T) {
 	r.Out.Lacks("started")
 }
 
+func TestHealthSecondDrainitRunsItsCommand(t *testing.T) {
+	t.Parallel()
+	notFor(t, "arm64")
+	rig.Need(t, "nsenter")
+	port := rig.Port()
+	env := flags{"DRAINIT_HEALTH_ADDR=:" + port, "DRAINIT_READY_CHECK=file:/"}
+	r := rig.Start(t, rig.Spec{Env: env, Args: with(nil, "sh", "-c", "drainit -- echo below; drainit --health-addr "+port+" -- true; echo flag $?; exec sleep 1000")})
+	r.Out.Await("flag ")
+	r.Out.Has("below\n", "flag 125")
+
+	entered := rig.Start(t, rig.Spec{NotPID1: true, Env: env, Program: "nsenter", Args: flags{"-t", strconv.Itoa(r.PID()), "-p", "-m", "drainit", "--", "sh", "-c", "exit 7"}})
+	entered.Exits(7)
+	rig.Equal(t, "its log", entered.Err.String(), "")
+	rig.AwaitStatus(t, port, "/ready", 200)
+
+	// Another container of the pod has another root, and must not be left without its probes.
+	sibling := rig.Start(t, rig.Spec{NotPID1: true, Env: env, Program: rig.Need(t, "chroot"), Args: flags{rig.Bin, "/drainit", "--", "/puppet", "obey"}})
+	sibling.Exits(125)
+	sibling.Err.Has("address already in use")
+}
+
+func TestHealthInheritedPortThatAnotherProgramHas(t *testing.T) {
+	t.Parallel()
+	port := rig.Port()
+	listenOn(t, ":"+port)
+	env := flags{"DRAINIT_HEALTH_ADDR=:" + port, "DRAINIT_LIVE_CHECK=file:/"}
+	rig.Start(t, rig.Spec{NotPID1: true, Env: env, Args: flags{"true"}}).Exits(125)
+	rig.Start(t, rig.Spec{Env: env, Args: flags{"--health-addr", "None", "true"}}).Exits(0)
+	rig.Start(t, rig.Spec{Env: flags{"DRAINIT_HEALTH_ADDR=none\r"}, Args: flags{"true"}}).Exits(0)
+}
+
 func TestHealthProbeCommand(t *testing.T) {
 	t.Parallel()
 	port := rig.Port()

@@ -1,0 +1,75 @@
+package supervisor
+
+import (
+	"strconv"
+
+	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/poll"
+)
+
+// manager reports to the service manager above drainit, if there is one. Where
+// no check gives drainit a view of its own, the service's word stands.
+type manager struct {
+	*site
+	above            health.Manager
+	speaksForService bool // on readiness
+	starve           bool // the watchdog, because a live check fails
+	feeding          *poll.Timer
+}
+
+func newManager(site *site) *manager {
+	m := &manager{site: site, above: health.FindManager(site.config.Env)}
+	if m.config.FeedsWatchdog() {
+		m.feeding = m.loop.NewTimer(m.feed)
+		m.feeding.At(0)
+	}
+	return m
+}
+
+// feed comes three times in the manager's period, so that one may be lost.
+func (m *manager) feed() {
+	if !m.starve {
+		m.send("WATCHDOG=1")
+	}
+	m.feeding.After(m.above.Watchdog / 3)
+}
+
+// replace returns env with drainit's socket in place of the manager's.
+func (m *manager) replace(env environ.Env, address string) environ.Env {
+	period := m.above.Watchdog
+	if m.config.HeartbeatNotify {
+		period = m.config.Timing.HeartbeatAge
+	}
+	env = env.With(health.NotifySocketVar, address).Without(health.WatchdogPIDVar).Without(health.WatchdogTimeVar)
+	if period > 0 {
+		env = env.With(health.WatchdogTimeVar, strconv.FormatInt(period.Microseconds(), 10))
+	}
+	return env
+}
+
+// relay passes on what the service has told drainit, and no check has taken.
+func (m *manager) relay(message health.Message) {
+	if message.Ready && !m.speaksForService {
+		m.send("READY=1")
+	}
+	if message.Watchdog && !m.config.HeartbeatNotify {
+		m.send("WATCHDOG=1")
+	}
+	if message.Trigger && !m.config.HeartbeatNotify {
+		m.send("WATCHDOG=trigger")
+	}
+}
+
+func (m *manager) checksPassed() {
+	if m.speaksForService {
+		m.send("READY=1")
+	}
+}
+
+func (m *manager) send(line string) {
+	if err := m.above.Send(line); err != nil && m.log.Verbose() {
+		m.log.Debug(logging.Fallback, "cannot send "+line+" to "+health.NotifySocketVar+": "+err.Error())
+	}
+}
