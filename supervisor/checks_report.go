@@ -11,7 +11,8 @@ const shuttingDown = "shutting down"
 func (s *supervisor) report(detail bool) health.Report {
 	var r health.Report
 	if detail {
-		r.Holds = s.holds.open()
+		usage := s.memory.usage()
+		r.Holds, r.WorkingSet, r.MemoryLimit = s.holds.open(), usage.WorkingSet, usage.Limit
 	}
 	r.Phase, r.Phases = s.state.Phase.String(), lifecycle.PhaseNames[:lifecycle.Done]
 	r.Ready, r.Live, r.BeenReady = s.state.Ready(), s.state.Live(), s.state.BeenReady

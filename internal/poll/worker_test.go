@@ -20,6 +20,7 @@ func BenchmarkOffload(b *testing.B) {
 	var total time.Duration
 	for b.Loop() {
 		for until := l.Now() + 5*time.Millisecond; l.Now() < until; {
+			continue
 		}
 		began, ended := l.Now(), false
 		for l.Offload(func() {}, func() { ended = true }); !ended; {

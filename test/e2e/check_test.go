@@ -263,7 +263,7 @@ func TestCheckLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "setsid")
 	for name, script := range map[string]string{
-		"in its group": "sleep 1000 &", "in a session": "setsid sleep 1000 &", "as a daemon": `setsid sh -c "sleep 1000 & sleep 1000 &"`,
+		"in its group": "sleep 1000 &", "in a session": "setsid sleep 1000 & sleep 0.02", "as a daemon": `setsid sh -c "sleep 1000 & sleep 1000 &"`,
 	} {
 		parallel(t, name, func(t *testing.T) {
 			port := rig.Port()
