@@ -21,14 +21,14 @@ var errHeaderBreak = hint.New("its value has a line break or another control cha
 func ParseHeader(text string) (HeaderSpec, error) {
 	name, value, found := strings.Cut(strings.TrimSpace(text), ":")
 	if !found || name == "" || !isVisible(name) || strings.ContainsAny(name, `"(),/;<=>?@[\]{}`) {
-		return HeaderSpec{}, privateError{hint.New("it does not have the form NAME: VALUE", "write --check-header 'Host: example.com'"), "..."}
+		return HeaderSpec{}, PrivateError{hint.New("it does not have the form NAME: VALUE", "write --check-header 'Host: example.com'"), "..."}
 	}
 	err := environ.CheckReferences(value)
 	if hasControl(value) {
 		err = errHeaderBreak
 	}
 	if err != nil {
-		return HeaderSpec{}, privateError{err, name + ": ..."}
+		return HeaderSpec{}, PrivateError{err, name + ": ..."}
 	}
 	return HeaderSpec{name, value}, nil
 }

@@ -70,16 +70,14 @@ func (spec TargetSpec) Name() string {
 	return shown
 }
 
-// privateError is about a text that must not be quoted whole.
-type privateError struct {
+// PrivateError is about a text that may hold a password.
+type PrivateError struct {
 	error
-	shown string
+	// Shown is what a message may quote in place of the text.
+	Shown string
 }
 
-// Shown returns what a message may quote in place of the text.
-func (e privateError) Shown() string { return e.shown }
-
-func (e privateError) Unwrap() error { return e.error }
+func (e PrivateError) Unwrap() error { return e.error }
 
 // Validate refuses a target that is malformed whatever its variables hold.
 func (spec TargetSpec) Validate() (err error) {
@@ -95,7 +93,7 @@ func (spec TargetSpec) Validate() (err error) {
 		}
 	}
 	if err != nil {
-		return privateError{err, spec.Name()}
+		return PrivateError{err, spec.Name()}
 	}
 	return nil
 }

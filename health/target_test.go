@@ -78,8 +78,8 @@ func TestNames(t *testing.T) {
 // shown returns all that a log could show of a target or a header.
 func shown(errs ...error) (text string) {
 	for _, err := range errs {
-		if private, is := errors.AsType[privateError](err); is {
-			text += private.Shown()
+		if private, is := errors.AsType[PrivateError](err); is {
+			text += private.Shown
 		}
 		text += fmt.Sprintln(err, hint.Of(err))
 	}

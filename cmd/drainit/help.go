@@ -37,7 +37,7 @@ const exitCodes = `Exit codes:
 const valueForms = "DUR is `500ms`, `1m30s` or a number of seconds. SIG is `TERM`, `sigterm`, `15` or `RTMIN+3`. " +
 	"ADDR is `8081`, `:8081`, `127.0.0.1:8081` or `[::1]:8081`. " +
 	"CMD is split into words with shell quoting, and run without a shell; an unquoted `${VAR}` expands in it. " +
-	"TARGET is `tcp://HOST:PORT`, `http://HOST:PORT/PATH`, `unix:PATH`, `file:PATH` or `exec:CMD`."
+	"TARGET is `HOST:PORT`, a connection URL such as `postgres://HOST/DB`, `http://HOST:PORT/PATH`, `unix:PATH`, `file:PATH` or `exec:CMD`."
 
 const variableRule = "Every long flag has a variable: `--drain-delay` is `DRAINIT_DRAIN_DELAY`. " +
 	"A flag beats its variable, an empty variable is unset, and a repeatable flag takes one value per line."

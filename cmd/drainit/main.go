@@ -45,6 +45,7 @@ func supervise(args []string, env environ.Env) int {
 		return complain(err, program.OwnFailure)
 	}
 	s := newSettings(env)
+	s.Renewal = renewal
 	line, err := parse(args, env, s.groups(), false)
 	if err == nil && line.answer(mainHelp, s.groups) {
 		return 0

@@ -94,6 +94,7 @@ func (s *settings) checkHealth() error {
 	case s.Lifecycle.StopIfUnhealthy && !live:
 		return hint.New("--stop-if-unhealthy has nothing to act on", "add --live-check or --heartbeat")
 	case s.noEndpoints: // the checks may be an image's, and are idle
+	case s.Handed != nil: // the copy before the user drop has judged them
 	case live && s.HealthAddr.Port == 0 && !s.Lifecycle.StopIfUnhealthy && !s.FeedsWatchdog():
 		return hint.New("nothing would read the result of --live-check or --heartbeat", "add --health-addr :8081, or --stop-if-unhealthy")
 	case ready && !s.ReadsHealth():

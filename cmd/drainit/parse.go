@@ -214,7 +214,9 @@ func (line *commandLine) applyVariable(o *option, env environ.Env) error {
 }
 
 func invalid(source, text string, err error) error {
-	if strings.Contains(text, "://") && strings.Contains(text, "@") {
+	if private, is := errors.AsType[health.PrivateError](err); is {
+		text = private.Shown
+	} else if strings.Contains(text, "://") && strings.Contains(text, "@") {
 		text = health.TargetSpec(text).Name() // without its password
 	}
 	const longest = 200

@@ -234,6 +234,8 @@ func TestHealthInheritedPortThatAnotherProgramHas(t *testing.T) {
 	rig.Start(t, rig.Spec{NotPID1: true, Env: env, Args: flags{"true"}}).Exits(125)
 	rig.Start(t, rig.Spec{Env: env, Args: flags{"--health-addr", "None", "true"}}).Exits(0)
 	rig.Start(t, rig.Spec{Env: flags{"DRAINIT_HEALTH_ADDR=none\r"}, Args: flags{"true"}}).Exits(0)
+	rig.NeedRoot(t)
+	rig.Start(t, rig.Spec{Env: env, Args: flags{"--health-addr", "none", "--user", "1000", "true"}}).Exits(0)
 }
 
 func TestHealthProbeCommand(t *testing.T) {
