@@ -338,3 +338,31 @@ func TestUserResumedFlagIsNotForUsers(t *testing.T) {
 	r.Exits(125)
 	r.Err.Has("drainit's own use")
 }
+
+func TestUserDropKeepsTheParentDeathSignal(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	r := rig.Start(t, rig.Spec{NotPID1: true, Dir: "/", Program: "sh", Args: flags{"-c", "drainit -p TERM -u 4321 puppet worker -drain 0s & read x"}})
+	r.Out.Await("worker ready")
+	r.Tell("")
+	r.Out.Await("worker done")
+}
+
+func TestUserDropKeepsSocketActivation(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	rig.Equal(t, "output", output(t, rig.Spec{Dir: "/", Setup: rig.Setup{ListenPID: true}, Args: with(
+		flags{"-u", "4321", "--setup", "printenv LISTEN_PID"}, "sh", "-c", `echo $((LISTEN_PID == $$))`)}), "1\n1\n")
+}
+
+func TestUserDropWaitsForAHoldThatAHookLeft(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	dir := rig.Dir(t)
+	rig.WriteFile(t, dir, "hook", "mkfifo held; exec 3<&0\ndrainit hold -- sh -c ': > held; read x <&3; echo finished' &\n: < held", 0o755)
+	r := rig.Start(t, rig.Spec{Dir: dir, Args: words("--holds -u 4321 --pre-start ./hook echo started")})
+	rig.InOrder(t, r.Event("waiting_for").Message, "hold")
+	r.Tell("")
+	r.Exits(0)
+	rig.Equal(t, "output", r.Out.String(), "finished\nstarted\n")
+}
