@@ -94,7 +94,7 @@ func (s *startup) dropUser(done func(error)) {
 		forward.WatchParent(s.config.ParentDeath)
 		if err == nil && !errors.Is(cause, handover.ErrNoProc) {
 			s.log.Warn(logging.Fallback, "the service cannot open /proc/"+strconv.Itoa(self.PID)+"/fd, because "+cause.Error(),
-				logging.Hint("let every user execute drainit's file: chmod 755"))
+				logging.Hint("check that the user may execute drainit's file, as with chmod 755"))
 		}
 		done(err)
 	})

@@ -186,6 +186,9 @@ func (d *directory) give(owner account.Account) error {
 		return nil
 	}
 	err := unix.Fchownat(d.fd, "", owner.UID, group, unix.AT_EMPTY_PATH)
+	if errors.Is(err, unix.EBADF) { // gVisor takes such a descriptor only as the start of a path
+		err = unix.Fchownat(d.fd, ".", owner.UID, group, 0)
+	}
 	// NFS and Windows shares refuse a new owner, which does not matter to a user who may write already.
 	if owned || shared && d.info.Mode&0o070 == 0o070 || d.info.Mode&0o007 == 0o007 {
 		return nil
