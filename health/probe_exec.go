@@ -1,6 +1,7 @@
 package health
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/reaper"
 )
@@ -15,7 +17,8 @@ import (
 // maxOutput is how much of a command's output explains its failure.
 const maxOutput = 200
 
-// execAttempt passes if a command exits 0. A pass allocates nothing.
+// execAttempt passes if a command exits 0. Neither a pass nor a repeated
+// failure allocates.
 type execAttempt struct {
 	host   Host
 	child  *reaper.Child
@@ -24,6 +27,10 @@ type execAttempt struct {
 	pipe     [2]int // zero once the try is over
 	output   []byte
 	onOutput func()
+
+	failure      error // the last one, kept with its cause
+	failedWith   exit.Status
+	failedOutput []byte
 }
 
 func runCommand(host Host, target Target, finish func(error)) attempt {
@@ -66,11 +73,14 @@ func (a *execAttempt) exited(e reaper.Exit) {
 		a.end(nil)
 	default:
 		a.read()
-		reason := forward.DescribeExit(e.Status)
-		if line := firstLine(a.output); line != "" {
-			reason += ": " + line
+		if a.failure == nil || e.Status != a.failedWith || !bytes.Equal(a.output, a.failedOutput) {
+			reason := forward.DescribeExit(e.Status)
+			if line := firstLine(a.output); line != "" {
+				reason += ": " + line
+			}
+			a.failure, a.failedWith, a.failedOutput = errors.New(reason), e.Status, append(a.failedOutput[:0], a.output...)
 		}
-		a.end(errors.New(reason))
+		a.end(a.failure)
 	}
 }
 

@@ -92,8 +92,13 @@ func (s *Server) Descriptors() []int {
 	return fds
 }
 
-// Accepted returns how many connections the endpoints have taken.
-func (s *Server) Accepted() uint64 { return s.accepted }
+// Accepted returns how many connections the endpoints have taken. A nil server has taken none.
+func (s *Server) Accepted() uint64 {
+	if s == nil {
+		return 0
+	}
+	return s.accepted
+}
 
 func listen(a Address) (int, error) {
 	ip := a.IP

@@ -3,10 +3,13 @@ package health
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +19,13 @@ import (
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", cmp.Or(os.Getenv("TEST_SEED"), "1"))
+	_ = flag.Set("rapid.checks", "2000")
+	_ = flag.Set("rapid.nofailfile", "true")
+	os.Exit(m.Run())
+}
 
 var testEnv = environ.Env{"PORT=8080", "DB=postgres://app:a/b#c@db/app\n", "TWO=a b;${PORT}", "CODE=exec:true", "BREAK=a\r\nB: c"}
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -66,18 +67,23 @@ func PeerOf(fd int) (Peer, error) {
 func Receive(fd int, buf []byte) (n int, sender Peer, err error) {
 	// There is room for the credentials alone, so the kernel closes any
 	// descriptors that were sent, which is what sd_notify's BARRIER=1 waits for.
-	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
-	// x/sys's Recvmsg would link a parser for every family of address.
-	n, size, _, _, err := syscall.Recvmsg(fd, buf, control, unix.MSG_CMSG_CLOEXEC)
-	if err != nil {
-		return 0, sender, err
+	var control struct {
+		header      unix.Cmsghdr
+		credentials unix.Ucred
 	}
-	if headers, _ := unix.ParseSocketControlMessage(control[:size]); len(headers) > 0 {
-		if credentials, err := unix.ParseUnixCredentials(&headers[0]); err == nil {
-			sender = Peer{int(credentials.Pid), int(credentials.Uid)}
-		}
+	data := unix.Iovec{Base: &buf[0]}
+	data.SetLen(len(buf))
+	message := unix.Msghdr{Iov: &data, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&control))}
+	message.SetControllen(int(unsafe.Sizeof(control)))
+	// unix.Recvmsg would leave garbage at each heartbeat.
+	size, _, errno := unix.Syscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_CMSG_CLOEXEC)
+	if errno != 0 {
+		return 0, sender, errno
 	}
-	return n, sender, nil
+	if control.header.Type == unix.SCM_CREDENTIALS {
+		sender = Peer{int(control.credentials.Pid), int(control.credentials.Uid)}
+	}
+	return int(size), sender, nil
 }
 
 // Remove deletes the socket's path, if it has one.
