@@ -21,12 +21,13 @@ var commonFlags = []commonFlag{
 	{"timeout", "Time from the stop request to SIGKILL"},
 	{"drain-delay", "Keep serving this long after a stop request"},
 	{"stop-signal", "The signal that stops the service"},
+	{"repeat", "Run a job again and again; a stop cuts no run"},
 	{"health-addr", "Serve /ready, /live, /startup and /metrics"},
 	{"env-file", "Set variables from a file"},
 	{"secret", "Set NAME from the file that NAME_FILE names"},
-	{"wait-for", "Wait for a dependency, such as tcp://db:5432"},
-	{"pre-start", "Run this before the service"},
+	{"wait-for", "Wait for a dependency, such as db:5432"},
 	{"user", "Run the service as this user"},
+	{"setup", "Run this before the service, as its user"},
 	{"verbose", "Log debug lines too"},
 }
 
@@ -49,13 +50,14 @@ var (
 			"drainit probe [flags] [ready|live|startup|TARGET]",
 			"drainit hold [--notify SIG] -- COMMAND [ARG...]",
 			"drainit drill [flags] -- COMMAND [ARG...]",
+			copyHelp.usage[0],
 		},
 		summary: "Runs COMMAND as a container's init: forwards signals, reaps orphans, and on a stop waits for every process of the service to finish its work.",
 		common:  commonFlags,
 		examples: []string{
 			"drainit -- npm start",
-			"drainit --health-addr :8081 --drain-delay 5s --timeout 25s -- ./server",
-			"drainit --wait-for tcp://db:5432 --pre-start ./migrate --user app -- ./server",
+			"drainit --health-addr :8081 --timeout 25s -- ./server",
+			"drainit --wait-for db:5432 --user app --setup ./migrate -- ./server",
 			"drainit --stop-signal TERM --stop-signal INT@5s -- postgres",
 		},
 	}

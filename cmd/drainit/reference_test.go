@@ -28,6 +28,7 @@ func subcommands() []subcommand {
 	return []subcommand{
 		{"drainit", mainHelp, s.groups()}, {"drainit probe", probeHelp, s.probeGroups()},
 		{"drainit hold", holdHelp, holdGroups(new(syscall.Signal))}, {"drainit drill", drillHelp, []group{drillGroup(&drill.Options{})}},
+		{"drainit copy", copyHelp, nil},
 	}
 }
 
