@@ -110,6 +110,26 @@ func TestRedisEntrypoint(t *testing.T) {
 	})
 }
 
+// A script stands for Rails, so this shows only what is run, and by whom.
+func TestRailsEntrypoint(t *testing.T) {
+	t.Parallel()
+	forRootAndAnArbitraryUser(t, "Rails", func(t *testing.T, e entrypoint, dir string) {
+		e.flags[slices.Index(e.flags, "rails")] = "1234"
+		user := e.runsAs("1234")
+		rig.WriteFile(t, dir, "bin/rails", "#!/bin/sh\ntouch storage/db && echo \"$(id -u) $LD_PRELOAD $*\"\n", 0o755)
+		for _, c := range []struct{ args, runs words }{
+			{nil, words{"db:prepare", "server"}},
+			{words{"./bin/rails", "server", "-p", "80"}, words{"db:prepare", "server -p 80"}},
+			{words{"./bin/rails", "console"}, words{"console"}},
+		} {
+			r := e.start(dir, nil, c.args...)
+			r.Exits(0)
+			prefix := user + " libjemalloc.so.2 "
+			rig.Equal(t, "what ran", r.Out.String(), prefix+strings.Join(c.runs, "\n"+prefix)+"\n")
+		}
+	})
+}
+
 // djangoProject has one page, which needs the migration, the secret and a directory to write to.
 var djangoProject = map[string]string{
 	"manage.py": `import os
