@@ -18,7 +18,7 @@ type children struct {
 
 func newChildren(loop *poll.Loop) children {
 	r := reaper.New(loop, func(reaper.Exit) {}, func(int, syscall.Signal) {})
-	return children{r, forward.NewView(r)}
+	return children{r, forward.NewView(r, forward.Options{})}
 }
 
 // child is the drainit under test, or the command of --verify.

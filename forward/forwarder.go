@@ -2,12 +2,14 @@ package forward
 
 import (
 	"errors"
-	"path"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/boot"
+	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 	"github.com/drainit/drainit/internal/terminal"
@@ -21,85 +23,128 @@ type Forwarder struct {
 	stopper  *Stopper
 	terminal *terminal.Terminal
 	observer Observer
-	options  Options
 	count    int64
-}
 
-// Options are the settings that decide who is signalled.
-type Options struct {
-	Command string // the service's, as typed
-	Group   bool
-	// ReadsTerminal keeps the foreground with drainit, which relays the service's input.
-	ReadsTerminal bool
+	// Most services are neither wrappers nor known by name. A glance tells
+	// whether that still holds, where a survey would read all of /proc.
+	name, masks procfs.Glance
+	plain       process.Process // the service, when it was last found so
 }
 
 // NewForwarder returns a forwarder to the processes of the stopper's view.
 func NewForwarder(stopper *Stopper) *Forwarder {
-	return &Forwarder{view: stopper.view, stopper: stopper, terminal: stopper.terminal, observer: stopper.observer, options: stopper.options}
+	f := &Forwarder{view: stopper.view, stopper: stopper, terminal: stopper.terminal, observer: stopper.observer}
+	f.name.File, f.masks.File = "comm", "status"
+	f.receiveJobControl(stopper.loop)
+	return f
+}
+
+// receiveJobControl reads TTIN and TTOU from a signalfd. They must stay ignored,
+// or the kernel would refuse drainit the terminal, but it queues them while they are blocked.
+func (f *Forwarder) receiveJobControl(loop *poll.Loop) {
+	set := JobControl
+	fd, _, errno := unix.RawSyscall6(unix.SYS_SIGNALFD4, ^uintptr(0), uintptr(unsafe.Pointer(&set)), unsafe.Sizeof(set), unix.SFD_CLOEXEC|unix.SFD_NONBLOCK, 0, 0)
+	if errno != 0 {
+		return
+	}
+	boot.SetMask(JobControl)
+	_ = loop.Watch(int(fd), poll.Readable, func() {
+		var info unix.SignalfdSiginfo
+		if n, _ := unix.Read(int(fd), unsafe.Slice((*byte)(unsafe.Pointer(&info)), unsafe.Sizeof(info))); n > 0 && info.Code <= 0 { // a process sent it
+			f.stopper.emit(lifecycle.Signal{Signal: syscall.Signal(info.Signo)})
+		}
+	})
 }
 
 // Count returns how many signals have been forwarded.
 func (f *Forwarder) Count() int64 { return f.count }
 
-// Classify returns the event for a signal that has arrived.
-func (f *Forwarder) Classify(sig syscall.Signal) lifecycle.Signal {
-	event := lifecycle.Signal{Signal: sig}
-	switch service := f.view.Service(); {
-	case !known.GracefulSignals.Has(sig) || f.stopper.sweep != nil:
-	case service == 0 || f.view.blind() || f.view.name != path.Base(f.options.Command):
-		event.Graceful = known.Graceful(path.Base(f.options.Command)) == sig
-	case process.IsShell(procfs.Program(service)) || known.Graceful(procfs.Program(service)) != 0:
-		snapshot, _ := f.view.Look()
-		event.Graceful = snapshot.IsGraceful(sig)
+// isPlain reports whether p, from a glance, is a program that drainit knows nothing of.
+func (f *Forwarder) isPlain(p process.Process) bool {
+	if p.PID != f.plain.PID || p.Name != f.plain.Name {
+		if f.view.identify(p).Kind != known.Other {
+			return false
+		}
+		f.plain = p
 	}
+	return true
+}
+
+// Classify returns the event for a signal that has arrived.
+func (f *Forwarder) Classify(sig syscall.Signal, outside bool) lifecycle.Signal {
+	event, service := lifecycle.Signal{Signal: sig}, f.view.Service()
+	if !known.ImageSignals.Has(sig) || f.stopper.planner != nil {
+		return event
+	}
+	platform := outside && !f.terminal.Exists()
+	if !f.view.hasStarted() || f.view.blind() || service == 0 {
+		event.Graceful = known.Identify("", f.view.options.Command, nil).Stop == sig
+		event.FromImage = platform && (!f.view.hasStarted() || service == 0 && !f.stopper.following)
+		return event
+	}
+	if p := f.masks.At(service); p.Handles(sig) && f.isPlain(p) {
+		return event
+	}
+	survey := f.view.survey()
+	event.Graceful, event.FromImage = survey.IsGraceful(service, sig), platform && survey.IsUnhandled(service, sig)
 	return event
 }
 
 // Forward sends a signal to the service.
 func (f *Forwarder) Forward(order lifecycle.Forward) {
-	sig, group := order.Signal, f.options.Group
+	sig, group := order.Signal, f.view.options.Group
+	// Cloud Run sends TSTP before a migration. These would freeze a program that has no handler.
+	freezes := !order.Chosen && (JobControl.Has(sig) || sig == syscall.SIGTSTP && !f.terminal.Exists())
 	switch {
-	case order.Chosen:
-	case f.terminal.Exists() && sig == syscall.SIGCONT: // the shell's fg or bg
+	case freezes:
+		group = false
+	case order.Chosen || !f.terminal.Exists():
+	case sig == syscall.SIGCONT: // the shell's fg or bg
 		f.lendTerminal()
 		group = true
-	case f.terminal.Exists() && sig == syscall.SIGTSTP:
-		group = true
 	case sig == syscall.SIGTSTP:
-		// Cloud Run sends it before a migration, and it would freeze a service
-		// that has no handler for it.
-		group = false
-		if p, _ := procfs.Read(f.view.Service()); f.view.blind() || f.view.Service() == 0 || !p.Handles(sig) {
-			f.observer.Dropped(sig)
-			return
-		}
+		group = true
 	}
 
-	// Where adopted processes cannot be told apart, their group stands for them.
-	unseen := len(f.view.service) == 0 && (f.view.blind() || !f.view.children.Adopts())
-	if f.view.group != 0 && (group || unseen) {
-		f.send(-f.view.group, sig)
-	} else {
-		for _, pid := range f.view.service {
-			f.send(pid, sig)
+	targets := []process.Process{{ID: process.ID{PID: -f.view.group}}}
+	if !group || f.view.group == 0 {
+		targets = f.recipients(order, freezes)
+	}
+	for _, p := range targets {
+		if errors.Is(sendTo(p, sig), unix.EPERM) {
+			f.observer.Denied(p, sig)
 		}
-		for pid := range f.stopper.heirs {
-			f.send(pid, sig)
-		}
+	}
+	if len(targets) == 0 {
+		f.observer.Dropped(sig)
+		return
 	}
 	f.count++
 	f.observer.Forwarded(sig)
 }
 
-func (f *Forwarder) send(pid int, sig syscall.Signal) {
-	if errors.Is(Send(pid, sig), unix.EPERM) {
-		f.observer.Denied(process.Process{ID: process.ID{PID: pid}}, sig)
+func (f *Forwarder) recipients(order lifecycle.Forward, needsHandler bool) (targets []process.Process) {
+	if planner := f.stopper.planner; planner != nil && !needsHandler && (order.Request || len(f.view.service) == 0) {
+		return planner.Signalled(f.stopper.loop.Now(), order.Repeat)
 	}
+	if len(f.view.service) == 0 && f.stopper.following && !needsHandler { // its processes cannot be told apart
+		return []process.Process{{ID: process.ID{PID: -f.view.group}}}
+	}
+	for _, pid := range f.view.service {
+		var handlers []process.Process
+		if !f.view.blind() && (needsHandler || !f.isPlain(f.name.At(pid))) {
+			handlers = f.view.survey().Recipients(pid, order.Signal)
+		}
+		if targets = append(targets, handlers...); len(handlers) == 0 && !needsHandler {
+			targets = append(targets, process.Process{ID: process.ID{PID: pid}, Parent: self})
+		}
+	}
+	return targets
 }
 
 // lendTerminal gives the service the foreground if drainit has it.
 func (f *Forwarder) lendTerminal() bool {
-	return !f.options.ReadsTerminal && f.terminal.Lend(f.view.group)
+	return !f.view.options.ReadsTerminal && f.terminal.Lend(f.view.group)
 }
 
 // ChildStopped passes job control up to the shell that started drainit.
@@ -116,5 +161,5 @@ func (f *Forwarder) ChildStopped(pid int, by syscall.Signal) {
 			return // it would only stop again
 		}
 	}
-	f.send(-f.view.group, syscall.SIGCONT)
+	_ = Send(-f.view.group, syscall.SIGCONT)
 }

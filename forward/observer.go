@@ -3,6 +3,7 @@ package forward
 import (
 	"syscall"
 
+	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/process"
 )
 
@@ -13,7 +14,7 @@ type Observer interface {
 	Denied(p process.Process, sig syscall.Signal)
 	Followed(p process.Process)
 	// Sent is for a stop signal, and Spared for a process that has had one from its parent.
-	Sent(to process.Process, sig syscall.Signal)
+	Sent(plan.Send)
 	Spared(p process.Process)
 	// Degraded says what the kernel does not offer, and what is done without it.
 	Degraded(what string)

@@ -15,6 +15,9 @@ import (
 // children, terminal or threads.
 var Forwardable = ^sigset.Of(syscall.SIGKILL, syscall.SIGSTOP, syscall.SIGCHLD, syscall.SIGTTIN, syscall.SIGTTOU, 32, 33)
 
+// JobControl are the two signals that the kernel sends to a background job that uses the terminal.
+var JobControl = sigset.Of(syscall.SIGTTIN, syscall.SIGTTOU)
+
 // Interrupts are the signals that end a subcommand.
 var Interrupts = sigset.Of(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 
@@ -40,6 +43,11 @@ func (r *Receiver) Descriptor() int { return r.fd }
 
 // Drain passes the signals that have arrived to handle.
 func (r *Receiver) Drain(handle func(syscall.Signal)) {
+	r.DrainWithOrigin(func(sig syscall.Signal, _ bool) { handle(sig) })
+}
+
+// DrainWithOrigin is Drain that also tells whether a signal came from outside the container.
+func (r *Receiver) DrainWithOrigin(handle func(sig syscall.Signal, outside bool)) {
 	// The number of reads is bounded so that a flood cannot keep the loop here.
 	// It covers a full pipe.
 	var buf [1024]byte
@@ -47,7 +55,7 @@ func (r *Receiver) Drain(handle func(syscall.Signal)) {
 		n, _ := unix.Read(r.fd, buf[:])
 		for _, sig := range buf[:max(n, 0)] {
 			if sig != 0 {
-				handle(syscall.Signal(sig))
+				handle(syscall.Signal(sig&^boot.Outside), sig&boot.Outside != 0)
 			}
 		}
 		if n < len(buf) {
@@ -56,7 +64,7 @@ func (r *Receiver) Drain(handle func(syscall.Signal)) {
 	}
 	for sig := syscall.Signal(1); sig <= sigset.Max; sig++ {
 		for range boot.TakeOverflow(sig) {
-			handle(sig)
+			handle(sig, false)
 		}
 	}
 }
@@ -66,7 +74,9 @@ func (r *Receiver) Drain(handle func(syscall.Signal)) {
 // discards the signal for PID 1 and for a group with no shell above it.
 func suspend(sig syscall.Signal) {
 	previous := boot.SetAction(sig, &boot.Default)
+	mask := boot.SetMask(0)
 	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), sig)
+	boot.SetMask(mask)
 	boot.SetAction(sig, &previous)
 }
 

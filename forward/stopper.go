@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward/plan"
-	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/terminal"
@@ -19,15 +18,14 @@ import (
 
 const (
 	// lookInterval is how often a stop looks at /proc unprompted. The kernel
-	// does not tell a process that it has adopted another.
-	lookInterval = 200 * time.Millisecond
-	// unadoptedInterval replaces it where exits send no SIGCHLD either.
-	unadoptedInterval = 25 * time.Millisecond
-	// The rest between two looks grows with the number of processes, so that the
-	// cost of a stop does not grow with its square.
-	minRest        = 10 * time.Millisecond
-	restPerProcess = 400 * time.Microsecond
-	maxRest        = 500 * time.Millisecond
+	// announces no fork, no adoption and no new handler.
+	lookInterval = 50 * time.Millisecond
+	// The rest between two looks grows with the number of processes, so that
+	// waiting takes a small share of a core however many there are.
+	restPerProcess = 1500 * time.Microsecond
+	// fewProcesses is how many can be looked at after every exit.
+	fewProcesses = 32
+	killInterval = 10 * time.Millisecond
 )
 
 // Stopper carries out what package plan decides, and reports how the service's processes end.
@@ -37,23 +35,22 @@ type Stopper struct {
 	terminal *terminal.Terminal
 	observer Observer
 	emit     func(lifecycle.Event)
-	options  Options
 
-	timer     *poll.Timer
-	restUntil time.Duration
-	sweep     *plan.Sweep  // nil until the first stop signal
-	heirs     map[int]bool // adopted processes that have had it
-	excused   map[int]int  // exit codes, by PID
-	stopping  bool
-	killing   bool
-	following bool        // the service lives on in what it left
-	last      exit.Status // of the service or, while following, of the last orphan
+	timer   *poll.Timer
+	planner *plan.Planner // nil until the first stop signal
+	ledger  *ledger
+	drains  drains
+	looked  bool // since then
+
+	stopping, killing bool
+	following         bool             // the service lives on in what it left
+	last              lifecycle.Ending // of the service or, while following, of the last orphan
 }
 
 // NewStopper returns a stopper that does nothing until it is told to.
-func NewStopper(loop *poll.Loop, view *View, terminal *terminal.Terminal, options Options, observer Observer, emit func(lifecycle.Event)) *Stopper {
-	s := &Stopper{loop: loop, view: view, terminal: terminal, observer: observer, emit: emit, options: options, heirs: map[int]bool{}, excused: map[int]int{}}
-	s.timer = loop.NewTimer(s.look)
+func NewStopper(loop *poll.Loop, view *View, terminal *terminal.Terminal, observer Observer, emit func(lifecycle.Event)) *Stopper {
+	s := &Stopper{loop: loop, view: view, terminal: terminal, observer: observer, emit: emit, drains: drains{loop, map[int][]int{}}}
+	s.timer, s.ledger = loop.NewTimer(s.look), newLedger(loop, s.ended, s.lookSoon)
 	if !view.children.Adopts() {
 		observer.Degraded("cannot become a subreaper: orphans are followed by their process group")
 	}
@@ -68,23 +65,16 @@ func (s *Stopper) Begin() {
 
 // Stop begins the delivery of a stop signal.
 func (s *Stopper) Stop(order lifecycle.Order) {
-	first := s.sweep == nil
-	s.sweep = plan.NewSweep(order)
-	s.sweep.Group = s.options.Group
-	if first && s.terminal.IsLent() && s.last.Code() == 128+int(syscall.SIGINT) {
-		s.sweep.Interrupted = s.view.group
-	}
-	if s.view.Empty() {
-		return
-	}
-	if s.view.blind() {
-		s.observer.Degraded("/proc is missing: falling back to the process group and fixed waits")
-	}
-	s.look()
-	for _, p := range s.view.seen {
-		if p.State == process.Stopped { // or it could not act on a signal that its parent forwards
-			_ = sendTo(p, syscall.SIGCONT)
+	if s.planner == nil {
+		options := s.view.options.plan()
+		if s.terminal.IsLent() && s.last.Code() == 128+int(syscall.SIGINT) {
+			options.Interrupted = s.view.group
 		}
+		s.planner, s.ledger.began = plan.New(options), s.loop.Now()
+	}
+	s.planner.Begin(order)
+	if !s.view.Empty() {
+		s.look()
 	}
 }
 
@@ -95,97 +85,140 @@ func (s *Stopper) Kill() {
 }
 
 // Finish ends the signalling, so that a later hook is left alone.
-func (s *Stopper) Finish() {
-	s.stopping, s.killing, s.sweep = false, false, nil
-	s.timer.Stop()
+func (s *Stopper) Finish() { s.stopping, s.killing, s.planner = false, false, nil }
+
+// lookSoon follows an exit. Among many processes, only the last one's is urgent.
+func (s *Stopper) lookSoon() {
+	if s.planner != nil && (s.ledger.working == 0 || len(s.view.seen) <= fewProcesses) {
+		s.timer.At(0)
+	}
 }
 
 func (s *Stopper) look() {
 	if s.killing {
 		s.view.KillAll()
-		s.timer.After(minRest)
+		s.timer.After(killInterval)
 		return
 	}
-	if s.sweep == nil {
+	if s.planner == nil {
 		return
 	}
-	snapshot, err := s.view.Look()
+	snapshot, err := s.snapshot()
 	now := s.loop.Now()
-	if s.timer.At(now + lookInterval); err != nil {
-		return
+	next := now + max(lookInterval, time.Duration(len(s.view.seen))*restPerProcess)
+	if err == nil {
+		s.ledger.review(s.view.seen)
+		s.drains.review(s.view.seen)
+		step := s.planner.Step(now, snapshot)
+		s.carryOut(step)
+		next = min(next, step.Next)
+		s.emit(lifecycle.Reachable(s.view.children.HasHelpers() || slices.ContainsFunc(snapshot.Processes, func(p process.Process) bool {
+			return p.Top && !denied(p.PID)
+		})))
 	}
-	next := s.sweep.Step(now, snapshot)
-	for _, delivery := range next.Deliveries {
-		s.deliver(delivery)
-	}
-	for _, p := range next.Spared {
-		s.inherit(p)
-		s.observer.Spared(p)
-	}
-	rest := min(max(time.Duration(len(snapshot.Processes))*restPerProcess, minRest), maxRest)
-	s.restUntil = now + rest
-	s.timer.At(min(next.Next, now+max(rest, lookInterval)))
-	s.emit(lifecycle.Reachable(s.view.children.HasHelpers() || slices.ContainsFunc(snapshot.Processes, func(p process.Process) bool {
-		return p.Top && !denied(p.PID)
-	})))
+	s.timer.At(next)
 }
 
-func (s *Stopper) deliver(d plan.Delivery) {
-	to := d.To
-	if d.Group {
-		to = process.Process{ID: process.ID{PID: -to.Group}}
+// snapshot chooses the view for the whole stop at its first look.
+func (s *Stopper) snapshot() (plan.Snapshot, error) {
+	snapshot, err := s.view.Look()
+	if s.looked {
+		return snapshot, err
 	}
-	switch err := sendTo(to, d.Signal); {
-	case errors.Is(err, unix.EPERM):
-		s.observer.Denied(to, d.Signal)
-	case err == nil:
-		if d.Signal != syscall.SIGSTOP && d.Signal != syscall.SIGTSTP {
-			_ = sendTo(to, syscall.SIGCONT) // a stopped process acts on no signal
+	if s.looked = true; err != nil {
+		s.view.starved = true
+		snapshot, err = s.view.Look()
+	}
+	if s.view.blind() {
+		s.observer.Degraded("/proc cannot be read: falling back to the service's process group")
+	}
+	for _, pid := range s.view.zombies {
+		s.ledger.stale[pid] = true
+	}
+	return snapshot, err
+}
+
+func (s *Stopper) carryOut(step plan.Plan) {
+	for _, member := range step.Members {
+		if s.view.children.RoleOf(member.PID) == reaper.Service || slices.Contains(s.view.service, member.PID) {
+			s.ledger.note(member)
 		}
-		s.inherit(to)
-		s.observer.Sent(to, d.Signal)
 	}
-}
-
-// inherit makes an adopted process a receiver of forwarded signals.
-func (s *Stopper) inherit(p process.Process) {
-	if p.Parent == self && len(s.view.service) == 0 {
-		s.heirs[p.PID] = true
+	for _, pipe := range step.Keep {
+		s.drains.keep(pipe)
+	}
+	errs := make([]error, len(step.Sends))
+	for i, send := range step.Sends {
+		errs[i] = sendTo(send.To, send.Signal)
+	}
+	for i, send := range step.Sends {
+		switch {
+		case send.Purpose == plan.Control:
+		case errors.Is(errs[i], unix.EPERM):
+			s.observer.Denied(send.To, send.Signal)
+		case errs[i] == nil:
+			s.observer.Sent(send)
+		}
+	}
+	for _, p := range step.Spared {
+		s.observer.Spared(p)
 	}
 }
 
 // Follow makes the service of what it left. Where that cannot be seen, Settle
 // takes the last child to exit for it.
 func (s *Stopper) Follow() {
-	s.following = true
 	snapshot, _ := s.view.Look()
 	for _, p := range snapshot.Processes {
-		if p.Parent == self {
+		if p.Parent == self && s.view.children.RoleOf(p.PID) == reaper.Service {
 			s.view.service = append(s.view.service, p.PID)
 			s.observer.Followed(p)
 		}
 	}
+	if s.following = true; len(s.view.service) == 0 && !s.view.blind() && s.view.children.Adopts() {
+		s.stopFollowing()
+	}
+}
+
+func (s *Stopper) stopFollowing() {
+	s.following = false
+	s.emit(lifecycle.ServiceExited{Ending: s.last, Final: true})
 }
 
 // Excuse records that a process is about to exit with a code that drainit has caused.
-func (s *Stopper) Excuse(pid, code int) { s.excused[pid] = code }
+func (s *Stopper) Excuse(pid, code int) { s.ledger.excused[pid] = code }
 
 // Reaped must be given every exit.
 func (s *Stopper) Reaped(e reaper.Exit) {
-	delete(s.heirs, e.PID)
-	s.timer.NoLaterThan(s.restUntil) // it may have left orphans
-	switch wasService := s.view.forget(e); {
-	case e.Failed || e.Role.IsHelper():
-	case wasService:
-		s.following, s.last = false, e.Status
-		s.timer.At(0)
-		s.emit(lifecycle.ServiceExited{Status: e.Status, Refused: e.Code() != 0 && e.Code() == s.excused[e.PID]})
-	case e.Killed: // the lifecycle knows of its own SIGKILL, and any other was for a helper
-	case s.following:
-		s.last = e.Status
-	case s.stopping && e.Code() != s.excused[e.PID]:
-		s.emit(lifecycle.Ended{Status: e.Status})
+	service := s.view.forget(e)
+	if e.Failed || !service && (e.Role != reaper.Service || !s.stopping && !s.following) {
+		s.lookSoon()
+		return
 	}
+	if !e.Adopted {
+		e.Name = s.view.name
+	}
+	switch ending, counts := s.ledger.reaped(e, service); {
+	case service:
+		ending.ByDrainit = s.killed(ending)
+		s.following, s.last = false, ending
+		s.emit(lifecycle.ServiceExited{Ending: ending})
+	case e.Killed && !s.killing: // it was a helper's
+	case s.following && !s.stopping:
+		s.last = ending
+	case counts:
+		s.ended(ending)
+	}
+	s.lookSoon()
+}
+
+func (s *Stopper) ended(ending lifecycle.Ending) {
+	ending.ByDrainit = s.killed(ending)
+	s.emit(lifecycle.Ended{Ending: ending})
+}
+
+func (s *Stopper) killed(e lifecycle.Ending) bool {
+	return e.Signal == syscall.SIGKILL && (s.killing || e.Sent.Has(syscall.SIGKILL))
 }
 
 // Settle reports the end of the last descendant, which no single event marks.
@@ -196,26 +229,28 @@ func (s *Stopper) Settle() {
 		return
 	}
 	if !s.view.Empty() {
-		if !s.view.children.Adopts() {
-			s.timer.NoLaterThan(s.loop.Now() + unadoptedInterval)
+		if !s.view.children.Adopts() { // exits send no SIGCHLD
+			s.timer.NoLaterThan(s.loop.Now() + lookInterval)
 		}
 		return
 	}
 	if s.following {
-		s.following = false
-		s.emit(lifecycle.ServiceExited{Status: s.last, Final: true})
+		s.stopFollowing()
 	}
+	s.ledger.finish()
 	s.emit(lifecycle.Empty{})
 }
 
 // Stragglers returns the processes that are left, and why.
-func (s *Stopper) Stragglers() []plan.Straggler {
-	sweep := s.sweep
-	if sweep == nil {
-		sweep = plan.NewSweep(lifecycle.Order{Signal: syscall.SIGTERM})
+func (s *Stopper) Stragglers() (stragglers []plan.Straggler) {
+	if s.planner != nil {
+		stragglers = s.planner.Explain()
+	} else {
+		snapshot, _ := s.view.Look()
+		for _, p := range snapshot.Processes {
+			stragglers = append(stragglers, plan.Straggler{Process: p, Cause: plan.Unsignalled, Signal: syscall.SIGTERM})
+		}
 	}
-	snapshot, _ := s.view.Look()
-	stragglers := sweep.Explain(snapshot)
 	for i, straggler := range stragglers {
 		if denied(straggler.PID) {
 			stragglers[i].Cause = plan.Denied

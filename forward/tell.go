@@ -3,24 +3,32 @@ package forward
 import (
 	"syscall"
 
+	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 )
 
-// Tell sends a process a signal that it has asked for, but not one that it would
-// die of. Where handlers cannot be seen, it sends only if told to assume one.
-// It reports false if the signal is still owed.
+// Tell sends a signal that a process has asked for, to it or to the program that
+// it wraps, but not to one that would die of it. Where handlers cannot be seen, it
+// sends only if told to assume one. It reports false if the signal is still owed.
 func (v *View) Tell(id process.ID, sig syscall.Signal, assumeHandler bool) bool {
-	var p process.Process
+	p := process.Process{ID: id, Parent: self}
 	if !v.blind() {
 		p, _ = procfs.Read(id.PID)
 	}
-	if p.Masks && process.IsShell(procfs.Program(p.PID)) {
-		p.Blocked = 0 // a shell blocks every signal around a fork
+	var targets []process.Process
+	switch {
+	case !p.Masks:
+		if assumeHandler {
+			targets = append(targets, p)
+		}
+	case v.identify(p).Kind == known.Shell || v.identify(p).Kind == known.Launcher:
+		targets = v.survey().Recipients(p.PID, sig)
+	case p.Handles(sig):
+		targets = append(targets, p)
 	}
-	if p.Masks && !p.Handles(sig) || !p.Masks && !assumeHandler {
-		return false
+	for _, target := range targets {
+		_ = sendTo(target, sig)
 	}
-	_ = Send(id.PID, sig)
-	return true
+	return len(targets) > 0
 }

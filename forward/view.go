@@ -1,10 +1,10 @@
 package forward
 
 import (
+	"os"
 	"slices"
 	"syscall"
-
-	"golang.org/x/sys/unix"
+	"time"
 
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/process"
@@ -17,6 +17,7 @@ import (
 // own children are in it whatever /proc shows.
 type View struct {
 	children *reaper.Reaper
+	options  Options
 	own      procfs.Children
 	starved  bool // of descriptors, so /proc cannot be read
 
@@ -24,25 +25,40 @@ type View struct {
 	service []int // the service, what a daemon left, or the running start-up hook
 	group   int   // the service's process group, while it has members
 	name    string
+	hook    bool // the service is a start-up hook
 	died    syscall.Signal
-	inputs  []string                // pipes that the service was given as stdin
-	seen    map[int]process.Process // at the last look
+
+	// At the last look:
+	seen    map[int]process.Process
+	zombies []int // that are not drainit's own to reap
+
+	surveyed  plan.Survey
+	surveyEnd time.Time
 }
+
+// Options are the settings that decide who is signalled.
+type Options struct {
+	Command   []string // the service's, as typed
+	Launchers []string // from --wrapper
+	Group     bool
+	// ReadsTerminal keeps the foreground with drainit, which relays the service's input.
+	ReadsTerminal bool
+}
+
+func (o Options) plan() plan.Options { return plan.Options{Launchers: o.Launchers, Group: o.Group} }
 
 // NewView returns a view of the reaper's descendants.
-func NewView(children *reaper.Reaper) *View {
-	v := &View{children: children}
-	v.NoteInput(unix.Stdin)
-	return v
+func NewView(children *reaper.Reaper, options Options) *View {
+	return &View{children: children, options: options}
 }
-
-// NoteInput records that a descriptor is the service's stdin.
-func (v *View) NoteInput(fd int) { v.inputs = append(v.inputs, procfs.PipeName(procfs.Self, fd)) }
 
 // Lead makes a child that has just been forked the service.
 func (v *View) Lead(pid int, name string) {
 	v.service, v.group, v.name, v.died = []int{pid}, pid, name, 0
+	v.hook, v.surveyEnd = v.children.RoleOf(pid) == reaper.StartHook, time.Time{}
 }
+
+func (v *View) hasStarted() bool { return v.name != "" && !v.hook }
 
 // Service returns the PID of the service, or zero.
 func (v *View) Service() int { return append(v.service, 0)[0] }
@@ -70,36 +86,45 @@ func (v *View) blind() bool { return v.starved || !procfs.Usable() }
 // sighting tells that it is the service's.
 func (v *View) isRoot(p process.Process) bool {
 	if p.Parent == self {
-		return !v.children.Started(p.PID) || !v.children.RoleOf(p.PID).IsHelper()
+		if v.children.Started(p.PID) {
+			return !v.children.RoleOf(p.PID).IsHelper()
+		}
+		return !v.isBeyondReach(p.PID)
 	}
 	return !v.children.Adopts() && (v.seen[p.PID].ID == p.ID || v.group != 0 && p.Group == v.group)
 }
 
+// isBeyondReach reports whether an adopted process is a hook's daemon that drainit,
+// having dropped its user, may not signal. To wait for it would only delay the stop.
+func (v *View) isBeyondReach(pid int) bool {
+	return denied(pid) && v.children.RoleOf(pid) != reaper.Service
+}
+
 // Look returns the descendants, less the checks and stop hooks that are running.
 func (v *View) Look() (plan.Snapshot, error) {
-	snapshot := plan.Snapshot{Service: v.service, Died: v.died}
+	snapshot := plan.Snapshot{Service: v.service, Hook: v.hook, Died: v.died, Details: newDetails(!v.blind())}
+	var all []process.Process
 	var err error
-	if !v.blind() {
-		snapshot.Processes, err = procfs.Descendants(v.isRoot, v.inputs, v.ownChildren())
-		v.starved = err != nil && v.seen == nil
-	}
 	if v.blind() {
-		snapshot.Processes = v.guess()
-		return snapshot, nil
+		all = v.guess()
+	} else if all, err = procfs.TreeWithZombies(v.isRoot, v.ownChildren()); err != nil {
+		return snapshot, err
 	}
-	if err == nil {
-		v.seen = make(map[int]process.Process, len(snapshot.Processes))
+	v.seen, v.zombies = make(map[int]process.Process, len(all)), nil
+	for _, p := range all {
+		if p.State != process.Zombie {
+			v.seen[p.PID], snapshot.Processes = p, append(snapshot.Processes, p)
+		} else if p.Parent != self {
+			v.zombies = append(v.zombies, p.PID)
+		}
 	}
-	for _, p := range snapshot.Processes {
-		v.seen[p.PID], snapshot.SeesHandlers = p, snapshot.SeesHandlers || p.Masks
-	}
-	return snapshot, err
+	return snapshot, nil
 }
 
 // ownChildren returns what is known of drainit's children without /proc's help.
 func (v *View) ownChildren() (children []process.Process) {
 	for _, pid := range v.service {
-		children = append(children, process.Process{ID: process.ID{PID: pid}, Image: process.Image{Name: v.name}, Parent: self, Group: v.group, Top: true})
+		children = append(children, process.Process{ID: process.ID{PID: pid}, Name: v.name, Parent: self, Group: v.group, Top: true})
 	}
 	if v.blind() {
 		return children
@@ -128,9 +153,24 @@ func (v *View) guess() []process.Process {
 
 // Empty reports whether no descendant is left.
 func (v *View) Empty() bool {
-	if v.children.HasChildren() || v.children.Adopts() {
-		return !v.children.HasChildren()
+	if v.children.HasChildren() {
+		return v.hasOnlyBeyondReach()
+	}
+	if v.children.Adopts() {
+		return true
 	}
 	snapshot, err := v.Look()
 	return err == nil && len(snapshot.Processes) == 0
+}
+
+func (v *View) hasOnlyBeyondReach() (only bool) {
+	if v.blind() || os.Geteuid() == 0 || v.children.HasHelpers() {
+		return false
+	}
+	for pid := range v.own.All() {
+		if only = v.isBeyondReach(pid); !only {
+			break
+		}
+	}
+	return only
 }

@@ -18,7 +18,7 @@ func TryOnce(target Target, timeout time.Duration, env environ.Env, signals *for
 		return err
 	}
 	children := reaper.New(loop, func(reaper.Exit) {}, func(int, syscall.Signal) {})
-	host := Host{Loop: loop, Env: env, Children: children, View: forward.NewView(children)}
+	host := Host{Loop: loop, Env: env, Children: children, View: forward.NewView(children, forward.Options{})}
 	var result error
 	done := false
 	finish := func(err error) { result, done = err, true }

@@ -20,6 +20,9 @@ type Config struct {
 	TrafficConfig
 	MemoryMark memory.Mark
 
+	Launchers []string
+	// FixedWindow means that the user cannot raise the platform's grace period.
+	FixedWindow bool
 	Group       bool
 	LogOrphans  bool
 	ParentDeath syscall.Signal
@@ -31,7 +34,7 @@ type Config struct {
 }
 
 func (c *Config) forwarding() forward.Options {
-	return forward.Options{Command: c.Command[0], Group: c.Group, ReadsTerminal: c.StopStdin != ""}
+	return forward.Options{Command: c.Command, Launchers: c.Launchers, Group: c.Group, ReadsTerminal: c.StopStdin != ""}
 }
 
 // threads returns how many idle threads the runtime may come to need: one to

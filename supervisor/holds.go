@@ -40,7 +40,9 @@ func (g *holdGate) listen(env environ.Env) (_ environ.Env, err error) {
 		},
 		Refused: func(pid int) { g.stopper.Excuse(pid, holds.Refused) },
 		Changed: func(open bool) {
-			if !open {
+			if open {
+				g.emit(lifecycle.HoldTaken{})
+			} else {
 				g.emit(lifecycle.StageEnded{Stage: lifecycle.Holds})
 			}
 		},
@@ -62,9 +64,6 @@ func (g *holdGate) beginStop(windowEnd time.Duration) {
 		g.server.BeginStop(windowEnd)
 	}
 }
-
-// used reports whether any hold was ever granted.
-func (g *holdGate) used() bool { return g.server != nil && g.server.Used() }
 
 func (g *holdGate) enter(time.Duration) {
 	if len(g.open()) == 0 {

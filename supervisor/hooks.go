@@ -89,7 +89,6 @@ func (h *stopHooks) serviceInput() (fd int, err error) {
 		return 0, err
 	}
 	h.ask.name = "stop-stdin"
-	h.view.NoteInput(h.ask.relay.Input())
 	h.terminal.Reclaim()
 	return h.ask.relay.Input(), nil
 }

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
@@ -23,17 +22,23 @@ type journal struct {
 	checks *checks
 	memory *memoryWatch
 
-	service     process.Process
-	startedAt   time.Duration
-	ended       exit.Status // of the service
-	ready, dead bool
-	sent        int
-	denials     int
+	service            process.Process
+	startedAt          time.Duration
+	ended              exit.Status // of the service
+	ready, dead        bool
+	sent               int
+	startFailure, kill string // what was logged of them
+	denials            int
 }
 
 func (j *journal) started(pid int, name string) {
 	j.service.PID, j.service.Name, j.startedAt = pid, name, j.loop.Now()
 	j.log.Debug(logging.ServiceStarted, "started "+describe(j.service), processFields(j.service)...)
+}
+
+func (j *journal) startFailed(err error, code int) {
+	j.startFailure = err.Error()
+	j.log.Fail(logging.StartFailed, err, logging.Int("exit_code", code))
 }
 
 // health logs each change of readiness and liveness, once.
@@ -104,14 +109,6 @@ func (j *journal) skipped(stage lifecycle.Stage) {
 	if stage == lifecycle.PreStop || stage == lifecycle.Ask {
 		j.logHookFailure(string(stage), hint.New("the earlier waits left no time to run it", "raise --timeout, or lower --drain-delay"))
 	}
-}
-
-func (j *journal) complete() {
-	j.outOfMemory()
-	j.health()
-	code := j.state.ExitCode()
-	j.log.Log(j.stopLevel(), logging.ShutdownComplete, fmt.Sprintf("stopped in %s with exit code %d", logging.Round(j.elapsed()), code),
-		logging.Int("exit_code", code), logging.Millis("elapsed_ms", j.elapsed()))
 }
 
 func count(n int, noun string) string {

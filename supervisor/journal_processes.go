@@ -56,7 +56,7 @@ func (j *journal) Forwarded(sig syscall.Signal) {
 }
 
 func (j *journal) Dropped(sig syscall.Signal) {
-	j.log.Debug(logging.SignalDropped, "dropped SIG"+forward.Name(sig)+": there is no terminal, and the service shows no handler for it", signalField(sig))
+	j.log.Debug(logging.SignalDropped, "dropped SIG"+forward.Name(sig)+": no process is there to act on it", signalField(sig))
 }
 
 func (j *journal) Denied(p process.Process, sig syscall.Signal) {
@@ -76,24 +76,35 @@ func (j *journal) Spared(p process.Process) {
 	j.log.Info(logging.StopSignalSpared, describe(p)+" has had the stop signal from its parent", processFields(p)...)
 }
 
-func (j *journal) Sent(to process.Process, sig syscall.Signal) {
+func (j *journal) Sent(send plan.Send) {
+	to, sig := send.To, send.Signal
 	if j.sent++; j.sent == 1 && j.state.Cause == lifecycle.ServiceEnded && j.ended.Code() == 0 &&
 		(j.state.Began-j.startedAt < daemonWindow || to.Session == to.PID) {
 		j.log.Warn(logging.DaemonLeft, j.service.Name+" exited with code 0 and left "+describe(to)+" running, which is being stopped",
 			processFields(to, logging.Hint("if that is the service, keep it in the foreground or add --follow-daemon"))...)
 	}
 	level, fields := j.stopLevel(), processFields(to, signalField(sig))
-	if j.sent > maxNamed {
+	message := "sent SIG" + forward.Name(sig) + " to " + describe(to)
+	switch send.Purpose {
+	case plan.EndScript:
+		message += ", a wrapper, so that it starts nothing more"
+	case plan.Discard:
+		message += ", which ignores the stop signal and holds no work"
+	case plan.Force:
+		level, message = zapcore.WarnLevel, message+", which has not finished its requests in time"
+	case plan.Stop, plan.Control:
+	}
+	if j.sent > maxNamed && send.Purpose != plan.Force {
 		level = zapcore.DebugLevel
 	}
 	if to.Masks {
-		fields = append(fields, logging.Bool("handled", to.Handles(sig)), logging.Bool("shell", to.Shell))
+		fields = append(fields, logging.Bool("handled", send.Handled), logging.Bool("shell", send.Shell))
 	}
-	j.log.Log(level, logging.StopSignalSent, "sent SIG"+forward.Name(sig)+" to "+describe(to), fields...)
+	j.log.Log(level, logging.StopSignalSent, message, fields...)
 }
 
 func (j *journal) reaped(e reaper.Exit) {
-	p := process.Process{ID: process.ID{PID: e.PID}, Image: process.Image{Name: e.Name}}
+	p := process.Process{ID: process.ID{PID: e.PID}, Name: e.Name}
 	if e.PID == j.service.PID && !e.Adopted {
 		p, j.ended = j.service, e.Status
 	}
@@ -108,13 +119,13 @@ func (j *journal) reaped(e reaper.Exit) {
 }
 
 // stillWaiting names the stage in hand, which may be nil, and who holds it up.
-func (j *journal) stillWaiting(stage stageHandler, stragglers []plan.Straggler, held []holds.Hold) {
-	level, message := zapcore.WarnLevel, "still waiting after "+logging.Round(j.elapsed())
+func (j *journal) stillWaiting(late bool, stage stageHandler, stragglers []plan.Straggler, held []holds.Hold) {
+	level, message := zapcore.InfoLevel, "still waiting after "+logging.Round(j.elapsed())
 	if stage != nil {
 		message += " for " + stage.describe()
 	}
-	if j.state.Phase == lifecycle.Draining {
-		level = zapcore.InfoLevel
+	if late && j.state.Phase != lifecycle.Draining {
+		level = zapcore.WarnLevel
 	}
 	stragglers = slices.DeleteFunc(rank(stragglers, held), func(s plan.Straggler) bool {
 		return j.state.Phase != lifecycle.Stopping && s.Cause != plan.Holding
@@ -123,8 +134,7 @@ func (j *journal) stillWaiting(stage stageHandler, stragglers []plan.Straggler, 
 }
 
 func (j *journal) killed(stragglers []plan.Straggler, held []holds.Hold) {
-	j.stragglers(zapcore.WarnLevel, logging.KillSent, "sent SIGKILL after "+logging.Round(j.elapsed()), rank(stragglers, held),
-		"if the work needs longer, raise --timeout and the platform's grace period")
+	j.kill = j.stragglers(zapcore.WarnLevel, logging.KillSent, "sent SIGKILL after "+logging.Round(j.elapsed()), rank(stragglers, held), j.moreTime())
 }
 
 // rank marks the holders, and puts the most telling first.
@@ -138,7 +148,7 @@ func rank(stragglers []plan.Straggler, held []holds.Hold) []plan.Straggler {
 		if holders[s.PID] {
 			s.Cause = plan.Holding
 		}
-		if s.Cause == plan.Unsignalled {
+		if s.Cause == plan.Unsignalled || s.Cause == plan.Wrapping {
 			rest = append(rest, s)
 		} else {
 			telling = append(telling, s)
@@ -147,7 +157,7 @@ func rank(stragglers []plan.Straggler, held []holds.Hold) []plan.Straggler {
 	return append(telling, rest...)
 }
 
-func (j *journal) stragglers(level zapcore.Level, event logging.Event, message string, stragglers []plan.Straggler, lastFix string, fields ...logging.Field) {
+func (j *journal) stragglers(level zapcore.Level, event logging.Event, message string, stragglers []plan.Straggler, lastFix string, fields ...logging.Field) string {
 	var objects [][]logging.Field
 	fix, separator := "", ": "
 	for _, s := range stragglers[:min(len(stragglers), maxNamed)] {
@@ -161,4 +171,5 @@ func (j *journal) stragglers(level zapcore.Level, event logging.Event, message s
 	}
 	j.log.Log(level, event, message, append(fields, logging.Millis("elapsed_ms", j.elapsed()),
 		logging.List("processes", objects), logging.Hint(cmp.Or(fix, lastFix)))...)
+	return message
 }

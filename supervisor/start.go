@@ -8,7 +8,6 @@ import (
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/account"
 	"github.com/drainit/drainit/internal/environ"
-	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
@@ -85,7 +84,7 @@ func (s *startup) begin() {
 			if failed, is := errors.AsType[hookError](err); is {
 				code = failed.Code()
 			}
-			s.log.Fail(logging.StartFailed, err, logging.Int("exit_code", code))
+			s.journal.startFailed(err, code)
 			s.emit(lifecycle.StartFailed{Code: code})
 		}
 	})

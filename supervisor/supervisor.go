@@ -10,6 +10,7 @@ import (
 	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/platform"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/terminal"
@@ -95,12 +96,12 @@ func newSupervisor(base site, signals *forward.Receiver) *supervisor {
 	s.emit, s.takeSignals = s.step, s.drainSignals
 	s.deadline = s.loop.NewTimer(s.deadlineCame)
 	s.children = reaper.New(s.loop, s.reaped, func(pid int, by syscall.Signal) { s.forwarder.ChildStopped(pid, by) })
-	s.view = forward.NewView(s.children)
+	s.view = forward.NewView(s.children, s.config.forwarding())
 
 	s.checks = newChecks(&s.site, s.report)
 	s.memory = &memoryWatch{site: &s.site}
 	s.journal = &journal{site: &s.site, state: &s.state, checks: s.checks, memory: s.memory}
-	s.stopper = forward.NewStopper(s.loop, s.view, &s.terminal, s.config.forwarding(), s.journal, s.emit)
+	s.stopper = forward.NewStopper(s.loop, s.view, &s.terminal, s.journal, s.emit)
 	s.forwarder = forward.NewForwarder(s.stopper)
 	s.holds = newHoldGate(&s.site, s.stopper)
 	hooks, traffic := newStopHooks(&s.site, func() int { return s.state.ExitCode() }), newTraffic(&s.site)
@@ -164,23 +165,24 @@ func (s *supervisor) perform(action lifecycle.Action) {
 	case lifecycle.Restart:
 		s.startup.again()
 	case lifecycle.Report:
-		s.journal.stillWaiting(s.stages[s.state.Stage()], s.stopper.Stragglers(), s.holds.open())
+		s.journal.stillWaiting(a.Late, s.stages[s.state.Stage()], s.stopper.Stragglers(), s.holds.open())
 	case lifecycle.Kill:
 		stragglers, held := s.stopper.Stragglers(), s.holds.open()
 		s.stopper.Kill()
 		s.journal.killed(stragglers, held)
 	case lifecycle.Exit:
 		s.journal.complete()
+		platform.WriteTermination(s.journal.cause())
 	}
 }
 
 func (s *supervisor) drainSignals() {
 	s.children.Confirm()
-	s.signals.Drain(func(sig syscall.Signal) {
+	s.signals.DrainWithOrigin(func(sig syscall.Signal, outside bool) {
 		if sig == syscall.SIGCHLD {
 			s.children.Notice()
 		} else {
-			s.step(s.forwarder.Classify(sig))
+			s.step(s.forwarder.Classify(sig, outside))
 		}
 	})
 }

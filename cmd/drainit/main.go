@@ -11,6 +11,7 @@ import (
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/platform"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/supervisor"
 )
@@ -54,6 +55,7 @@ func supervise(args []string, env environ.Env) int {
 		err = s.finish(line.rest)
 	}
 	if err != nil {
+		platform.WriteTermination(err.Error())
 		return complain(err, program.OwnFailure)
 	}
 	s.claimPort(line)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path"
 	"strings"
 	"syscall"
 
@@ -35,6 +36,8 @@ func (s *settings) stopOptions() []option {
 			help: "Run this after the service, however it ended, with `$DRAINIT_EXIT_CODE`."},
 		{name: "hook-timeout", value: "DUR", fallback: "10s", set: into(&l.HookTimeout, readLimit),
 			help: "Limit for each of the four above, or `none`."},
+		{name: "wrapper", value: "NAME", repeats: true, set: each(onto(&s.Launchers, readWrapper)),
+			help: "Treat this command or script as a launcher, like `npm` or `su`: leave it unsignalled, and stop what it runs."},
 		{name: "group", short: "g", set: into(&s.Group, readSwitch),
 			help: "Send signals to the service's whole process group."},
 		{name: "follow-daemon", set: into(&l.FollowDaemon, readSwitch),
@@ -126,4 +129,9 @@ func (s *settings) checkLadder() error {
 		}
 	}
 	return nil
+}
+
+func readWrapper(text string) (string, error) {
+	name, err := readWord(text)
+	return path.Base(name), err
 }

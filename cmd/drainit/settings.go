@@ -28,6 +28,7 @@ type settings struct {
 
 func newSettings(env environ.Env) *settings {
 	s := &settings{Config: supervisor.Config{Env: env}, platform: platform.Detect(env, os.Getpid())}
+	s.FixedWindow = s.platform.CloudRun
 	s.log.Labels, s.Lifecycle.FailIfInterrupted = s.platform.Labels, s.platform.Job
 	s.Umask, s.Lifecycle.Rewrites = -1, lifecycle.Rewrites{}
 	for _, g := range s.groups() {
@@ -74,6 +75,10 @@ func (s *settings) warn(log *logging.Logger) {
 		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, variablePrefix) && value != "" {
 			warnIfUnknown(log, name)
 		}
+	}
+	if _, set := s.Env.Lookup("TINI_KILL_PROCESS_GROUP"); set && !s.Group {
+		log.Warn(logging.ConfigWarning, "ignoring TINI_KILL_PROCESS_GROUP: drainit reaches a wrapped program without it",
+			logging.Hint("unset it, or set DRAINIT_GROUP=1 to signal the whole group all the same"))
 	}
 	if !s.platform.CloudRun {
 		return

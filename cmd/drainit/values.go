@@ -149,8 +149,8 @@ func readUmask(text string) (int, error) {
 // readIncoming reads a signal that drainit is to receive.
 func readIncoming(text string) (syscall.Signal, error) {
 	sig, err := forward.Parse(text)
-	if err == nil && !forward.Forwardable.Has(sig) {
-		return 0, hint.New("drainit does not receive SIG"+forward.Name(sig), "choose a signal other than KILL, STOP, CHLD, TTIN, TTOU, 32 and 33")
+	if err == nil && !(forward.Forwardable | forward.JobControl).Has(sig) {
+		return 0, hint.New("drainit does not receive SIG"+forward.Name(sig), "choose a signal other than KILL, STOP, CHLD, 32 and 33")
 	}
 	return sig, err
 }

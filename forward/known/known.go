@@ -1,26 +1,91 @@
-// Package known is the table of programs that drainit treats by name.
+// Package known is the one table of programs that drainit treats by name.
 package known
 
 import (
-	"strings"
 	"syscall"
 
 	"github.com/drainit/drainit/internal/sigset"
 )
 
-// GracefulSignals holds every signal that Graceful returns.
-var GracefulSignals = sigset.Of(syscall.SIGQUIT, syscall.SIGWINCH, syscall.SIGUSR1)
+// Kind is what a program is to a stop.
+type Kind int
 
-// Graceful returns the graceful stop signal of a server for which SIGTERM is the
-// abrupt one, or zero for any other program.
-func Graceful(program string) syscall.Signal {
-	switch strings.TrimRight(program, "0123456789.") { // php-fpm8.2, apache2
-	case "nginx", "nginx-debug", "php-fpm":
-		return syscall.SIGQUIT
-	case "httpd", "apache":
-		return syscall.SIGWINCH
-	case "haproxy":
-		return syscall.SIGUSR1
-	}
-	return 0
+// The kinds. docs/architecture.md defines the words.
+const (
+	Other Kind = iota
+	Shell
+	Launcher
+	Spawner // it starts one job after another, like a shell's loop
+	Idler
+	Server
+)
+
+// Program is one row of the table.
+type Program struct {
+	Kind Kind
+	// Names are matched less any version at the end. A Script row also matches
+	// the file or module that an interpreter runs.
+	Names  []string
+	Script bool
+	// With, unless empty, is an argument that it must have, and Without a text that none may contain.
+	With, Without string
+
+	// Stop is the signal that it gets in place of the one requested.
+	Stop syscall.Signal
+	// Then follows at three quarters of the window, and loses nothing.
+	Then syscall.Signal
+	// Certain means that no other signal follows Stop, and Quiet that none does
+	// early, though nothing outside the program shows that it is stopping.
+	Certain, Quiet bool
+	// CutsRequests means that it handles its stop signal, but does not finish its requests.
+	CutsRequests bool
+	// Reraises means that it finishes its work and then ends itself with the signal.
+	Reraises bool
+	// StopCode is an exit code that means no more than that it was stopped.
+	StopCode int
+}
+
+// ImageSignals are the STOPSIGNALs that an image inherits from a server's.
+var ImageSignals = sigset.Of(syscall.SIGQUIT, syscall.SIGWINCH, syscall.SIGUSR1)
+
+type names = []string
+
+// The comment on a server is its source.
+var table = []Program{
+	{Kind: Idler, Names: names{"sleep", "tail", "pause"}},
+	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs"}},
+
+	{Kind: Launcher, Names: names{"su", "runuser", "sudo", "script", "timeout", "flock", "time", "micromamba", "mamba"}},
+	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm", "conda"}, Script: true},
+	{Kind: Launcher, Names: names{"java"}, With: "org.codehaus.plexus.classworlds.launcher.Launcher"}, // mvn
+
+	// nginx.org/en/docs/control.html
+	{Kind: Server, Names: names{"nginx", "nginx-debug", "openresty"}, Stop: syscall.SIGQUIT},
+	// php-fpm(8), and process_control_timeout in php-fpm.conf, whose default of 0 cuts requests
+	{Kind: Server, Names: names{"php-fpm"}, Stop: syscall.SIGQUIT, CutsRequests: true},
+	// httpd.apache.org/docs/2.4/stopping.html
+	{Kind: Server, Names: names{"httpd", "apache"}, Stop: syscall.SIGWINCH},
+	// HAProxy's management guide, "Stopping and restarting HAProxy"
+	{Kind: Server, Names: names{"haproxy"}, Stop: syscall.SIGUSR1},
+	// uWSGI's "Managing the uWSGI server": in 2.0, TERM reloads
+	{Kind: Server, Names: names{"uwsgi", "uwsgi-core", "uwsgi_python"}, Without: "gracefully_kill_them_all",
+		Stop: syscall.SIGINT, Certain: true, CutsRequests: true, StopCode: 30},
+	// gunicorn's "Signal Handling": INT is its quick shutdown
+	{Kind: Server, Names: names{"gunicorn"}, Script: true, Stop: syscall.SIGTERM, Certain: true},
+	// unicorn's SIGNALS file
+	{Kind: Server, Names: names{"unicorn", "unicorn_rails"}, Script: true, Stop: syscall.SIGQUIT},
+	// Resque's README, "Signals"
+	{Kind: Server, Names: names{"resque-"}, Stop: syscall.SIGQUIT, Quiet: true},
+	// GitLab Runner's commands, "Signals"
+	{Kind: Server, Names: names{"gitlab-runner"}, Stop: syscall.SIGQUIT, Quiet: true},
+	// pgbouncer(1), "Signals"
+	{Kind: Server, Names: names{"pgbouncer"}, Stop: syscall.SIGINT, Quiet: true},
+	// PostgreSQL's manual, "Shutting Down the Server": TERM waits even for an idle client
+	{Kind: Server, Names: names{"postgres", "postmaster"}, Then: syscall.SIGINT},
+	// unloadDelay in Tomcat's Context reference, which allows a request 2 s
+	{Kind: Server, Names: names{"java"}, With: "org.apache.catalina.startup.Bootstrap", CutsRequests: true},
+	// Observed: once it has served a request it shows a handler, and still dies of the signal
+	{Kind: Server, Names: names{"php"}, With: "-S", CutsRequests: true},
+	// capture_signals in uvicorn's server.py
+	{Kind: Server, Names: names{"uvicorn"}, Script: true, Reraises: true},
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"syscall"
 
 	"github.com/drainit/drainit/internal/process"
@@ -9,7 +10,7 @@ import (
 // Cause is why a process is still there. The values are public: see docs/logs.md.
 type Cause string
 
-// The causes that /proc can tell apart.
+// The causes.
 const (
 	Denied          Cause = "denied"
 	Stopped         Cause = "stopped"
@@ -19,6 +20,10 @@ const (
 	TrapWaiting     Cause = "shell_trap"
 	Finishing       Cause = "finishing"
 	Reading         Cause = "reads_pipe"
+	Serving         Cause = "serves_siblings"
+	LeftAlone       Cause = "left_to_finish"
+	Doubted         Cause = "maybe_signalled"
+	Wrapping        Cause = "wrapper"
 	Unsignalled     Cause = "not_signalled"
 	Holding         Cause = "holds"
 )
@@ -30,52 +35,37 @@ type Straggler struct {
 	Signal syscall.Signal
 }
 
-// Explain returns why each process in the snapshot has not exited.
-func (w *Sweep) Explain(s Snapshot) []Straggler {
-	stragglers := make([]Straggler, len(s.Processes))
-	for i, p := range s.Processes {
-		sig := w.signalFor(p, s)
-		stragglers[i] = Straggler{p, w.cause(p, sig, s), sig}
+// Explain returns why each process of the last step has not exited.
+func (p *Planner) Explain() []Straggler {
+	stragglers := make([]Straggler, len(p.live))
+	for i, n := range p.live {
+		sig := p.signalFor(n)
+		stragglers[i] = Straggler{n.Process, n.cause(sig), sig}
 	}
 	return stragglers
 }
 
-func (w *Sweep) cause(p process.Process, sig syscall.Signal, s Snapshot) Cause {
-	reached := w.Reached(p.ID)
+func (n *note) cause(sig syscall.Signal) Cause {
 	switch {
-	case p.State == process.Stopped:
-		return Stopped
-	case !reached && p.Piped:
-		return Reading
-	case !reached:
-		return Unsignalled
-	case p.State == process.Uninterruptible:
-		return Uninterruptible
-	case ignores(p, sig):
-		return Ignoring
-	case p.Shell && (p.Caught.Has(sig) || !s.SeesHandlers) && !w.reachedChildren(p, s):
+	case !n.due:
+		return cmp.Or(n.waitsFor, Unsignalled)
+	case n.treatment == waiting && n.held:
 		return TrapWaiting
-	case p.Blocked.Has(sig):
+	case n.treatment != program && n.treatment != waiting:
+		return Wrapping
+	case n.State == process.Stopped && !n.stopped:
+		return Stopped
+	case n.State == process.Uninterruptible:
+		return Uninterruptible
+	case n.ignored || sig == syscall.SIGWINCH && n.Masks && !n.handled:
+		return Ignoring
+	case n.Blocked.Has(sig) && n.Pending.Has(sig):
 		return Blocking
 	}
 	return Finishing
 }
 
-func (w *Sweep) reachedChildren(shell process.Process, s Snapshot) bool {
-	for _, p := range s.Processes {
-		if p.Parent != shell.PID {
-			continue
-		}
-		n := w.notes[p.ID]
-		fired := n != nil && n.handlerHasGone(p, w.signalFor(p, s))
-		if !fired && !w.Reached(p.ID) {
-			return false
-		}
-	}
-	return true
-}
-
-// Describe returns the cause in words, and what would help, if anything.
+// Describe returns the cause in words, and what would help, if anything. sig is the signal's name.
 func (s Straggler) Describe(sig string) (reason, fix string) {
 	switch s.Cause {
 	case Denied:
@@ -85,14 +75,22 @@ func (s Straggler) Describe(sig string) (reason, fix string) {
 	case Uninterruptible:
 		return "is in uninterruptible I/O", ""
 	case Ignoring:
-		return "ignores " + sig, "name a way of stopping that it obeys, with --stop-signal, --stop-command or --stop-stdin"
+		return "ignores " + sig, "unless it ends by itself, name a way of stopping that it obeys, with --stop-signal, --stop-command or --stop-stdin"
 	case Blocking:
-		return "has " + sig + " blocked", "unless it reads the signal from a signalfd, name another one with --stop-signal"
+		return "has " + sig + " blocked", "unless it unblocks it when it is ready, name another one with --stop-signal"
 	case TrapWaiting:
 		return "is a shell whose trap waits for its command",
-			"a shell runs a trap only after its foreground command ends: use --group, or start the command with exec"
+			"a job in a loop is left to finish; if the command is a worker that never ends, start it with exec, or with & and a trap that signals it"
 	case Reading:
 		return "reads a pipe, and is signalled after its writers", ""
+	case Serving:
+		return "listens, and is signalled after the processes that may use it", ""
+	case LeftAlone:
+		return "is left to finish before it is signalled", ""
+	case Doubted:
+		return "may have had " + sig + " from its parent, and is given time before another", ""
+	case Wrapping:
+		return "is a wrapper, and ends after its children", ""
 	case Unsignalled:
 		return "has not been signalled by drainit: that is left to its parent", ""
 	case Holding:

@@ -113,7 +113,11 @@ TEXT handler<>(SB),NOSPLIT|NOFRAME,$0
 	JGT	kernel
 	MOVL	16(SI), AX	// si_pid
 	CMPQ	AX, ·selfPID(SB)
+	JEQ	runtime
+	TESTL	AX, AX	// a sender outside this PID namespace has no number in it
 	JNE	ours
+	ORL	$const_Outside, DI
+	JMP	ours
 runtime:
 	MOVQ	·goHandler(SB), AX
 	JMP	AX

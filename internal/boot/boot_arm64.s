@@ -121,7 +121,10 @@ TEXT handler<>(SB),NOSPLIT|NOFRAME,$0
 	MOVW	16(R1), R3	// si_pid
 	MOVD	·selfPID(SB), R4
 	CMP	R3, R4
-	BNE	ours
+	BEQ	runtime
+	CBNZ	R3, ours
+	ORR	$const_Outside, R0
+	JMP	ours
 runtime:
 	MOVD	·goHandler(SB), R3
 	JMP	(R3)

@@ -28,6 +28,9 @@ func Catch(signals sigset.Set, fd int) {
 	go func() {
 		for received := range arrived {
 			sig, _ := received.(syscall.Signal)
+			if selfPID == 1 { // which is where most of its signals come from
+				sig |= Outside
+			}
 			deliver(sig)
 		}
 	}()

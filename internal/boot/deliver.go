@@ -10,6 +10,9 @@ import (
 	"github.com/drainit/drainit/internal/sigset"
 )
 
+// Outside is added to the number of a signal that was sent from outside the PID namespace.
+const Outside = 0x80
+
 var (
 	selfPID int64
 	pipeFD  uintptr
@@ -32,7 +35,7 @@ func TakeOverflow(sig syscall.Signal) uint32 {
 //go:norace
 func deliver(sig syscall.Signal) {
 	if !write(byte(sig)) {
-		atomic.AddUint32(&overflow[sig], 1)
+		atomic.AddUint32(&overflow[sig&^Outside], 1)
 		write(0) // in case the reader has emptied the pipe since
 	}
 }

@@ -73,7 +73,6 @@ type Server struct {
 	host    Host
 	holders *holders
 	report  []Hold
-	used    bool
 
 	stopping        bool
 	began, deadline time.Duration
@@ -168,7 +167,6 @@ func (s *Server) answer(c *client, request string) bool {
 			return reply(c.fd, replyStopping)
 		}
 		c.process = request == requestHoldProcess
-		s.used = true
 		s.holders.add(c)
 		return reply(c.fd, replyOK)
 	case requestRelease:
@@ -198,9 +196,6 @@ func reply(fd int, line string) bool {
 	n, _ := unix.Write(fd, []byte(line+"\n"))
 	return n == len(line)+1
 }
-
-// Used reports whether any hold was ever granted.
-func (s *Server) Used() bool { return s.used }
 
 // Open returns the open holds, in no order. It looks at every holder, so it is
 // for reports: a wait needs only Host.Changed. The next call reuses the slice.

@@ -4,6 +4,7 @@ package process
 import (
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/drainit/drainit/internal/sigset"
 )
@@ -11,7 +12,7 @@ import (
 // ID tells a process from a later one with the same PID.
 type ID struct {
 	PID   int
-	Start uint64
+	Start uint64 // in clock ticks, or zero if /proc hides the process
 }
 
 // State is the kernel's letter for what a process is doing.
@@ -20,47 +21,55 @@ type State byte
 // The states that matter to a stop.
 const (
 	Running         State = 'R'
+	Sleeping        State = 'S'
 	Stopped         State = 'T'
 	Uninterruptible State = 'D'
 	Zombie          State = 'Z'
 )
 
-// Image is what an exec changes about a process.
-type Image struct {
-	Name   string
-	Forked bool   // it still runs its parent's program
-	Stack  uint64 // a random address, or zero without the right to trace the process
-}
-
-// Same reports whether nothing shows an exec between the two.
-func (a Image) Same(b Image) bool {
-	return a.Name == b.Name && a.Forked == b.Forked && (a.Stack == b.Stack || a.Stack == 0 || b.Stack == 0)
-}
-
 // Process is one process at one moment.
 type Process struct {
 	ID
-	Image
+	Name                   string
 	Parent, Group, Session int
+	UID, GID               int
 	State                  State
-	// Masks is whether the next three are known. Older gVisor shows none.
-	Masks                    bool
-	Caught, Ignored, Blocked sigset.Set
-	// Newborn means forked, awake and short of its first tick of CPU time. Its
-	// handlers are copies of its parent's, which it may be about to reset.
-	Newborn bool
+	Threads                int
+	Age                    time.Duration
+	Forked                 bool // it still runs its parent's program
+	Top                    bool // in a tree, it has no parent: it is drainit's child or stands for one
 
-	// The rest is set by procfs.Descendants only.
-
-	Top     bool  // no ancestor of it is a descendant: it is drainit's child or stands for one
-	Shell   bool  // a shell that has children
-	Piped   bool  // its standard input is a pipe that was made inside the service
-	Writers []int // the processes that hold that pipe open for writing
+	// Masks is whether the four sets are known. Older gVisor shows none.
+	Masks                             bool
+	Caught, Ignored, Blocked, Pending sigset.Set
 }
 
-// Handles reports whether p can act on sig. A blocked signal counts, because
-// that is how signalfd and sigwait receive one.
+// Handles reports whether p's masks show that it can act on sig. A blocked
+// signal counts, because that is how signalfd receives one.
 func (p Process) Handles(sig syscall.Signal) bool { return (p.Caught | p.Blocked).Has(sig) }
+
+// File is an open descriptor.
+type File struct {
+	FD    int
+	Link  string // as /proc shows it
+	Flags int    // as it was opened
+}
+
+// Reads reports whether the file is open for reading alone.
+func (f File) Reads() bool { return f.Flags&3 == 0 }
+
+// Details answers the questions about a process that cost too much to ask of all.
+type Details interface {
+	Args(Process) []string
+	// WaitChannel returns the kernel function that it sleeps in, or "".
+	WaitChannel(Process) string
+	ThreadStates(Process) []State
+	// Stdin and Files, which leaves out sockets, are false if they cannot be read.
+	Stdin(Process) (file File, pipe, readable bool)
+	Files(Process) (files []File, readable bool)
+	// Listeners returns the inodes of its listening sockets.
+	Listeners(Process) []uint64
+}
 
 var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "ksh93", "mksh", "hush", "yash"}
 

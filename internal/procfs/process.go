@@ -2,14 +2,27 @@ package procfs
 
 import (
 	"bytes"
-	"path"
+	"errors"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sigset"
+)
+
+// The fields of /proc/PID/stat, numbered as in proc(5).
+const (
+	fieldParent, fieldGroup, fieldSession = 4, 5, 6
+	fieldFlags, fieldThreads, fieldStart  = 9, 20, 22
+	fieldWaiting, fieldExit               = 35, 52
+
+	forkedFlag = 0x40 // PF_FORKNOEXEC
+	tick       = 10 * time.Millisecond
 )
 
 // Read returns the process pid.
@@ -30,37 +43,38 @@ func readStat(pid int) (process.Process, error) {
 	return parseStat(pid, stat)
 }
 
-// forkedFlag is the kernel's PF_FORKNOEXEC.
-const forkedFlag = 0x40
-
-func parseStat(pid int, stat []byte) (process.Process, error) {
-	// The name is chosen by the process, and may hold spaces and brackets.
+// splitStat allows for a name with spaces and brackets, since the process chooses it.
+func splitStat(stat []byte) (name []byte, state process.State, field [fieldExit + 1]uint64) {
 	open, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
 	if open < 0 || end < open || len(stat) < end+3 {
-		return process.Process{}, unix.ESRCH
+		return nil, 0, field
 	}
-	var field [35]uint64 // numbered as in proc(5)
 	n := 3
-	for _, c := range stat[end+2:] {
-		if c == ' ' {
-			if n++; n == len(field) {
-				break
-			}
-		} else {
-			field[n] = field[n]*10 + uint64(c-'0')
+	for word := range bytes.FieldsSeq(stat[end+3:]) {
+		if n++; n < len(field) && word[0] != '-' {
+			field[n], _ = strconv.ParseUint(string(word), 10, 64)
 		}
 	}
+	return stat[open+1 : end], process.State(stat[end+2]), field
+}
+
+func parseStat(pid int, stat []byte) (process.Process, error) {
+	name, state, field := splitStat(stat)
 	p := process.Process{
-		ID:     process.ID{PID: pid, Start: field[22]},
-		Parent: int(field[4]), Group: int(field[5]), Session: int(field[6]),
-		Image: process.Image{Name: string(stat[open+1 : end]), Forked: field[9]&forkedFlag != 0, Stack: field[28]},
-		State: process.State(stat[end+2]),
+		ID: process.ID{PID: pid, Start: field[fieldStart]}, Name: string(name), State: state,
+		Parent: int(field[fieldParent]), Group: int(field[fieldGroup]), Session: int(field[fieldSession]),
+		Threads: int(field[fieldThreads]), Forked: field[fieldFlags]&forkedFlag != 0,
 	}
-	p.Newborn = p.Forked && field[14]+field[15] == 0 && (p.State == process.Running || p.State == process.Uninterruptible)
-	if p.State == 'X' {
+	switch {
+	case state == 0:
+		return p, unix.ESRCH
+	case state == 'X':
 		p.State = process.Zombie
-	} else if p.State == process.Zombie && field[20] > 1 {
-		p.State = 'S' // only its first thread has exited
+	case state == process.Zombie && p.Threads > 1: // only its first thread has exited
+		p.State = process.Sleeping
+		if states := new(Details).ThreadStates(p); len(states) > 1 {
+			p.State = states[len(states)-1]
+		}
 	}
 	return p, nil
 }
@@ -74,18 +88,55 @@ func readStatus(p *process.Process) {
 // parseStatus takes the masks from the one file that has them wherever they
 // show. stat lacks the real-time signals, and newer gVisor fills it with zeros.
 func parseStatus(p *process.Process, status []byte) {
-	mask := func(name string) sigset.Set {
-		bits, _ := strconv.ParseUint(Field(status, name), 16, 64)
-		return sigset.Set(bits)
+	for line := range bytes.Lines(status) {
+		name, value, _ := bytes.Cut(line, []byte(":\t"))
+		number := func(base int) uint64 {
+			first, _, _ := bytes.Cut(bytes.TrimSpace(value), []byte("\t"))
+			n, _ := strconv.ParseUint(string(first), base, 64)
+			return n
+		}
+		switch string(name) {
+		case "Uid":
+			p.UID = int(number(10))
+		case "Gid":
+			p.GID = int(number(10))
+		case "SigPnd", "ShdPnd":
+			p.Pending |= sigset.Set(number(16))
+		case "SigBlk":
+			p.Blocked = sigset.Set(number(16))
+		case "SigIgn":
+			p.Ignored = sigset.Set(number(16))
+		case "SigCgt":
+			p.Caught, p.Masks = sigset.Set(number(16)), true
+		}
 	}
-	p.Masks = Field(status, "SigCgt:") != ""
-	p.Blocked, p.Ignored, p.Caught = mask("SigBlk:"), mask("SigIgn:"), mask("SigCgt:")
 }
 
-// Alive reports whether the process is still there and has not exited.
+// Alive reports whether the process is still there and has not exited. It
+// answers yes if it has no descriptor left to look with.
 func Alive(id process.ID) bool {
 	p, err := readStat(id.PID)
-	return err == nil && p.ID == id && p.State != process.Zombie
+	return err == nil && p.ID == id && p.State != process.Zombie || isShortage(err)
+}
+
+func isShortage(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM)
+}
+
+// ZombieStatus returns how a process ended, if its parent has not yet collected it.
+func ZombieStatus(p process.Process) (status exit.Status, known bool) {
+	read := func() {
+		var buf [1024]byte
+		stat, _ := ReadFile(Path(p.PID, "stat"), buf[:])
+		_, state, field := splitStat(stat)
+		// Both fields are zero for a reader that may not see them.
+		known = state == process.Zombie && field[fieldStart] == p.Start && field[fieldThreads] < 2 && field[fieldWaiting]|field[fieldExit] != 0
+		status = exit.FromWait(syscall.WaitStatus(field[fieldExit]))
+	}
+	if read(); !known {
+		asOwner(p, read)
+	}
+	return status, known
 }
 
 // LockLimit returns the soft limit on file locks of any user's process, or zero.
@@ -96,17 +147,28 @@ func LockLimit(pid int) uint64 {
 	return limit
 }
 
-// Program returns the base name of pid's first argument, without the rest of a
-// title such as "nginx: master process". A script shows as its interpreter.
-func Program(pid int) string {
-	var buf [256]byte
-	cmdline, _ := ReadFile(Path(pid, "cmdline"), buf[:])
-	first, rest, _ := bytes.Cut(cmdline, []byte{0})
-	first, _, _ = bytes.Cut(first, []byte(": "))
-	name := strings.TrimPrefix(path.Base(string(first)), "-") // a login shell
-	if name == "busybox" {
-		applet, _, _ := bytes.Cut(rest, []byte{0})
-		return string(applet)
+// Glance keeps one file of a process open, so that a look at it is one system call.
+type Glance struct {
+	File    string // "comm", or "status"
+	pid, fd int
+	buf     []byte
+}
+
+// At returns the process with its name and, from status, its masks.
+func (g *Glance) At(pid int) process.Process {
+	if g.pid != pid {
+		if g.fd > 0 {
+			_ = unix.Close(g.fd)
+		}
+		g.pid, g.buf = pid, make([]byte, 4096)
+		g.fd, _ = unix.Open(Path(pid, g.File), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	}
-	return name
+	n, err := unix.Pread(g.fd, g.buf, 0)
+	if err != nil {
+		g.pid = 0
+	}
+	first, rest, _ := bytes.Cut(g.buf[:max(n, 0)], []byte("\n"))
+	p := process.Process{ID: process.ID{PID: pid}, Name: string(bytes.TrimPrefix(first, []byte("Name:\t")))}
+	parseStatus(&p, rest)
+	return p
 }

@@ -25,20 +25,6 @@ func TestParseStat(t *testing.T) {
 	}
 }
 
-func TestNewborn(t *testing.T) {
-	for start, want := range map[string]bool{
-		"R 7 8 9 0 -1 4194368 1 0 0 0 0 0": true,
-		"D 7 8 9 0 -1 4194368 1 0 0 0 0 0": true,
-		"S 7 8 9 0 -1 4194368 1 0 0 0 0 0": false, // asleep
-		"R 7 8 9 0 -1 4194368 1 0 0 0 0 1": false, // it has worked
-		"R 7 8 9 0 -1 4194304 1 0 0 0 0 0": false, // it has executed
-	} {
-		if p, err := parseStat(5, []byte("5 (a) "+start+" 0\n")); err != nil || p.Newborn != want {
-			t.Errorf("%s: got %+v, %v", start, p, err)
-		}
-	}
-}
-
 func TestDescends(t *testing.T) {
 	for parent, want := range map[int]bool{os.Getppid(): true, os.Getpid(): false} {
 		if got, err := Descends(os.Getpid(), func(p process.Process) bool { return p.Parent == parent }); got != want || err != nil {

@@ -1,10 +1,8 @@
 package procfs
 
 import (
-	"errors"
-	"os"
 	"slices"
-	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -12,9 +10,15 @@ import (
 )
 
 // Tree returns the live processes for which root is true and their descendants,
-// each after its parent. It follows parent PIDs, because not every kernel has
-// /proc/PID/task/TID/children. Each of known stands for a process that /proc hides.
-func Tree(root func(process.Process) bool, known ...process.Process) ([]process.Process, error) {
+// each after its parent.
+func Tree(root func(process.Process) bool) ([]process.Process, error) {
+	tree, err := TreeWithZombies(root, nil)
+	return slices.DeleteFunc(tree, func(p process.Process) bool { return p.State == process.Zombie }), err
+}
+
+// TreeWithZombies follows parent PIDs, because not every kernel has
+// /proc/PID/task/TID/children. Each of known stands for a process that /proc may hide.
+func TreeWithZombies(root func(process.Process) bool, known []process.Process) ([]process.Process, error) {
 	pids, err := Numbers("/proc")
 	if err != nil {
 		return nil, err
@@ -23,10 +27,10 @@ func Tree(root func(process.Process) bool, known ...process.Process) ([]process.
 	shown := make(map[int]bool, len(pids))
 	for _, pid := range pids {
 		p, err := readStat(pid)
-		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
+		if isShortage(err) {
 			return nil, err
 		}
-		if shown[pid] = err == nil; err == nil && p.State != process.Zombie {
+		if shown[pid] = err == nil; err == nil {
 			all = append(all, p)
 		}
 	}
@@ -44,8 +48,12 @@ func Tree(root func(process.Process) bool, known ...process.Process) ([]process.
 			tree = append(tree, all[i])
 		}
 	}
+	var uptime unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime)
 	for i := 0; i < len(tree); i++ {
-		readStatus(&tree[i])
+		if readStatus(&tree[i]); shown[tree[i].PID] {
+			tree[i].Age = time.Duration(uptime.Nano()) - time.Duration(tree[i].Start)*tick
+		}
 		for _, child := range children[tree[i].PID] {
 			if !all[child].Top {
 				tree = append(tree, all[child])
@@ -53,61 +61,4 @@ func Tree(root func(process.Process) bool, known ...process.Process) ([]process.
 		}
 	}
 	return tree, nil
-}
-
-// Descendants is Tree with the details that choosing whom to signal needs.
-// A pipe named in inputs came from outside the service, and does not count as one.
-func Descendants(root func(process.Process) bool, inputs []string, known []process.Process) ([]process.Process, error) {
-	tree, err := Tree(root, known...)
-	parents := map[int]bool{}
-	for _, p := range tree {
-		parents[p.Parent] = true
-	}
-	shell := map[int]bool{}
-	readers := map[string][]*process.Process{}
-	for i := range tree {
-		p := &tree[i]
-		if parents[p.PID] && process.IsShell(Program(p.PID)) {
-			p.Shell, shell[p.PID] = true, true
-		}
-		if !p.Top && !shell[p.Parent] {
-			continue // it cannot be signalled yet
-		}
-		if pipe := PipeName(p.PID, 0); pipe != "" && !slices.Contains(inputs, pipe) {
-			p.Piped = true
-			readers[pipe] = append(readers[pipe], p)
-		}
-	}
-	if len(readers) > 0 {
-		for _, p := range tree {
-			noteWriter(p.PID, readers)
-		}
-	}
-	return tree, err
-}
-
-// PipeName returns a name for the pipe or FIFO that pid has open as fd, or "".
-func PipeName(pid, fd int) string {
-	link := Path(pid, "fd/"+strconv.Itoa(fd))
-	var info unix.Stat_t
-	if unix.Stat(link, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFIFO {
-		return ""
-	}
-	name, _ := os.Readlink(link)
-	return name
-}
-
-func noteWriter(pid int, readers map[string][]*process.Process) {
-	fds, _ := Numbers(Path(pid, "fd"))
-	for _, fd := range fds {
-		link := Path(pid, "fd/"+strconv.Itoa(fd))
-		name, _ := os.Readlink(link)
-		// The link's own mode shows how the descriptor was opened.
-		var info unix.Stat_t
-		if len(readers[name]) > 0 && fd != 0 && unix.Lstat(link, &info) == nil && info.Mode&unix.S_IWUSR != 0 {
-			for _, reader := range readers[name] {
-				reader.Writers = append(reader.Writers, pid)
-			}
-		}
-	}
 }

@@ -13,6 +13,8 @@ type (
 	Forward struct {
 		Signal syscall.Signal
 		Chosen bool // by --rewrite
+		// Request means that it is a further stop request, and Repeat that it is the same signal as the first.
+		Request, Repeat bool
 	}
 	// BeginStop ends start-up and the checks.
 	BeginStop struct{}
@@ -30,16 +32,23 @@ type (
 		Signal syscall.Signal
 		// Chosen means that the user named Signal, so every program gets just that.
 		Chosen bool
-		// ServerOnly means that Signal is a server's graceful signal, which tells
-		// other programs nothing.
-		ServerOnly bool
+		// FromImage means that Signal is some server's graceful signal, which
+		// tells other programs nothing.
+		FromImage bool
+
+		Window   time.Duration
+		LastCall time.Duration // half-way from the first stop signal to the end of the window
+		// The times at which three quarters of the timeout, and of the window, have gone.
+		ThreeQuarters, WindowThreeQuarters time.Duration
 	}
 	// Follow makes what the service left behind the service.
 	Follow struct{}
 	// Restart runs the service's command again.
 	Restart struct{}
 	// Report logs who holds up the stop.
-	Report struct{}
+	Report struct {
+		Late bool // half of the window has gone
+	}
 	// Kill sends SIGKILL to every descendant.
 	Kill struct{}
 	// Exit ends drainit with State.ExitCode.

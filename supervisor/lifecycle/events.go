@@ -17,6 +17,8 @@ type (
 		Signal syscall.Signal
 		// Graceful means that it is the graceful stop signal of the service's server.
 		Graceful bool
+		// FromImage means that it can only be a STOPSIGNAL that the image has inherited.
+		FromImage bool
 	}
 	// Started means that the service is running.
 	Started struct{}
@@ -24,14 +26,14 @@ type (
 	StartFailed struct{ Code int }
 	// ServiceExited is the end of the service, or of the start-up hook that stood in for it.
 	ServiceExited struct {
-		exit.Status
+		Ending
 		// Final means that it has left no daemon to follow.
 		Final bool
-		// Refused means that it was `drainit hold`, and ran nothing because a stop had begun.
-		Refused bool
 	}
 	// Ended is the end of another of the service's processes, during a stop.
-	Ended struct{ exit.Status }
+	Ended struct{ Ending }
+	// HoldTaken means that the service protects its work with holds.
+	HoldTaken struct{}
 	// Empty means that nothing is left to wait for.
 	Empty struct{}
 	// Reachable is false if all that is left is beyond drainit's signals.
@@ -57,34 +59,34 @@ func (Started) apply(s *step) {
 
 func (e StartFailed) apply(s *step) {
 	if s.Phase == Starting {
-		s.status = exit.Status{Exit: e.Code}
+		s.service.Exit = e.Code
 		s.begin(NeverStarted, Order{Signal: syscall.SIGTERM})
 	} else if s.config.Repeat {
-		ServiceExited{Status: exit.Status{Exit: e.Code}}.apply(s)
+		ServiceExited{Ending: Ending{Status: exit.Status{Exit: e.Code}, Role: Program}}.apply(s)
 	}
 }
 
 func (e Signal) apply(s *step) {
 	to, rewritten := s.config.Rewrites.apply(e.Signal)
-	graceful := e.Graceful && !rewritten && len(s.config.Ladder) == 0
+	fromImage := !rewritten && !s.config.StopOn.Has(to) && (e.FromImage || e.Graceful && len(s.config.Ladder) == 0)
 	forward := Forward{Signal: to, Chosen: rewritten}
 	switch {
 	case to == 0:
-	case s.config.StopOn.Has(e.Signal) || graceful:
-		s.request(e.Signal, graceful, forward)
+	case s.config.StopOn.Has(e.Signal) || s.config.StopOn.Has(to) || fromImage:
+		s.request(e.Signal, fromImage, forward)
 	case s.Phase != Starting && s.Phase < Killing:
 		s.do(forward)
 	}
 }
 
-func (s *step) request(sig syscall.Signal, graceful bool, forward Forward) {
+func (s *step) request(sig syscall.Signal, fromImage bool, forward Forward) {
 	switch s.Phase {
 	case Starting: // a hook is not the program that --stop-signal describes
 		s.Request = sig
-		s.begin(Requested, Order{Signal: sig, ServerOnly: graceful})
+		s.begin(Requested, Order{Signal: sig, FromImage: fromImage || !s.config.StopOn.Has(sig)})
 	case Running:
 		order := s.orderFor(sig)
-		s.Request, order.ServerOnly = sig, graceful
+		s.Request, order.FromImage = sig, fromImage && !order.Chosen
 		s.begin(Requested, order)
 	case Draining, Waiting, Preparing:
 		if sig == syscall.SIGINT { // a person who will not wait
@@ -97,6 +99,7 @@ func (s *step) request(sig syscall.Signal, graceful bool, forward Forward) {
 		if s.Request == 0 {
 			s.Request = sig
 		} else {
+			forward.Request, forward.Repeat = true, sig == s.Request
 			s.do(forward)
 		}
 	case Killing, Finishing, Done:
@@ -117,12 +120,16 @@ func (e ServiceExited) apply(s *step) {
 	if s.exited {
 		return
 	}
-	if s.exited = true; s.Cause != NeverStarted && (!e.Refused || !s.config.Repeat) {
-		s.status = e.Status
+	s.exited = true
+	if s.Phase == Running && s.config.Repeat && e.Code() == 0 {
+		s.repeatAt = max(s.now, s.runBegan+repeatPeriod)
+		return
+	}
+	if s.Cause != NeverStarted && (!e.Expected || !s.config.Repeat) {
+		s.service = e.Ending
+		s.record(e.Ending)
 	}
 	switch {
-	case s.Phase == Running && s.config.Repeat && e.Code() == 0:
-		s.repeatAt = max(s.now, s.runBegan+repeatPeriod)
 	case s.Phase == Running:
 		s.begin(ServiceEnded, s.orderFor(syscall.SIGTERM))
 	case s.Phase == Stopping:
@@ -132,6 +139,14 @@ func (e ServiceExited) apply(s *step) {
 		s.nextWait()
 	}
 }
+
+func (e Ended) apply(s *step) {
+	if s.Phase > Running && s.Phase < Finishing {
+		s.record(e.Ending)
+	}
+}
+
+func (HoldTaken) apply(s *step) { s.holdTaken = true }
 
 func (Empty) apply(s *step) {
 	if s.Phase > Running && s.Phase < Finishing {
@@ -172,6 +187,7 @@ func (MemoryHigh) apply(s *step) {
 func (e StageEnded) apply(s *step) {
 	if ended := s.stage; ended != nil && ended.name == e.Stage {
 		s.stage, s.stageEnd = nil, Never
+		s.protected = s.protected || ended.name == Holds && s.holdTaken
 		s.after(ended.name, e.Failed)
 	}
 }
@@ -200,6 +216,6 @@ func (Deadline) apply(s *step) {
 		for s.reportAt <= s.now {
 			s.reportAt = later(s.reportAt, s.reportAt-s.Began)
 		}
-		s.do(Report{})
+		s.do(Report{Late: s.now >= s.share(s.Window, 2)})
 	}
 }

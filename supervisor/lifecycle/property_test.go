@@ -49,10 +49,12 @@ func drawConfig(t *rapid.T) *Config {
 func drawEvent(t *rapid.T, state State) Event {
 	sig := Signal{Signal: rapid.SampledFrom([]syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}).Draw(t, "signal")}
 	status := rapid.SampledFrom([]exit.Status{{}, {Exit: 3}, {Exit: 75}, {Signal: syscall.SIGTERM}, {Signal: syscall.SIGKILL}}).Draw(t, "status")
+	ending := Ending{Status: status, Role: rapid.SampledFrom([]Role{Program, Wrapper, Launcher}).Draw(t, "role")}
+	ending.Script = ending.Role == Wrapper && status.Signal == syscall.SIGTERM
 	yes := rapid.Bool().Draw(t, "yes")
 	return rapid.SampledFrom([]Event{
-		Started{}, sig, sig, Deadline{}, Deadline{}, Readiness(yes), ServiceExited{Status: status, Final: yes}, StageEnded{state.Stage(), yes},
-		StageEnded{Holds, false}, Liveness(yes), MemoryHigh{}, Ended{status}, Reachable(yes), Empty{}, StartFailed{125},
+		Started{}, sig, sig, Deadline{}, Deadline{}, Readiness(yes), ServiceExited{Ending: ending, Final: yes}, StageEnded{state.Stage(), yes},
+		StageEnded{Holds, false}, Liveness(yes), MemoryHigh{}, Ended{ending}, HoldTaken{}, Reachable(yes), Empty{}, StartFailed{125},
 	}).Draw(t, "event")
 }
 
@@ -192,8 +194,10 @@ func TestNoSecondStopSignalIsInvented(t *testing.T) {
 func TestAFailureNeverBecomesZero(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
 		end, serviceGone := life[len(life)-1].after, false
-		fails := func(status exit.Status) bool {
-			return status.Code() != 0 && status.Signal != syscall.SIGTERM && !slices.Contains(end.config.SuccessCodes, status.Code())
+		fails := func(e Ending) bool {
+			// Once drainit has ended a script, a launcher's code may be no more than its echo of that.
+			echo := e.Role == Launcher && end.scripted && e.Signal != syscall.SIGKILL
+			return e.Code() != 0 && e.Signal != syscall.SIGTERM && !slices.Contains(end.config.SuccessCodes, e.Code()) && !echo
 		}
 		for _, tr := range life {
 			alive := tr.before.Phase > Starting && tr.before.Phase < Finishing
@@ -203,10 +207,10 @@ func TestAFailureNeverBecomesZero(t *testing.T) {
 			case StartFailed:
 				serviceGone = serviceGone || alive && end.config.Repeat
 			case ServiceExited:
-				failed = alive && end.Started && !serviceGone && fails(e.Status)
+				failed = alive && end.Started && !serviceGone && fails(e.Ending)
 				serviceGone = serviceGone || alive && !does[Follow](tr)
 			case Ended:
-				failed = alive && tr.before.Phase > Running && end.Cause != ServiceEnded && fails(e.Status)
+				failed = alive && tr.before.Phase > Running && end.Cause != ServiceEnded && fails(e.Ending)
 			}
 			if failed && end.ExitCode() == 0 {
 				t.Fatalf("exit code 0 after %+v", tr)

@@ -3,8 +3,6 @@ package lifecycle
 import (
 	"syscall"
 	"time"
-
-	"github.com/drainit/drainit/internal/exit"
 )
 
 // Phase is where the container is in its life. It only ever increases.
@@ -66,19 +64,22 @@ type State struct {
 	rung      int           // the next one of the ladder
 	firstStep time.Duration // when the service was first asked or signalled
 	signalled bool
+	lastCall  time.Duration
 	giveUpAt  time.Duration // on processes that cannot be signalled, or outlast SIGKILL
 	reportAt  time.Duration
 
 	runBegan, repeatAt time.Duration // under --repeat
 
-	exited  bool        // and has not been started again
-	status  exit.Status // of the service, or of a failed start
-	failure int         // the code of the first other process that failed
+	exited               bool     // and has not been started again
+	service              Ending   // or a failed start's code
+	endings              []Ending // the worst, in order
+	scripted             bool     // drainit has ended a script
+	holdTaken, protected bool     // holds were used, and all had ended before the signal
 }
 
 // New returns the state before anything has started.
 func New(config *Config) State {
-	return State{config: config, waits: waitsOf(config), Timeout: Never, Window: Never, repeatAt: Never, stageEnd: Never, giveUpAt: Never, reportAt: Never}
+	return State{config: config, waits: waitsOf(config), Timeout: Never, Window: Never, lastCall: Never, repeatAt: Never, stageEnd: Never, giveUpAt: Never, reportAt: Never}
 }
 
 // Ready reports whether the service should get new work.

@@ -137,7 +137,12 @@ func (s *step) signalOnce() {
 }
 
 func (s *step) signal(order Order) {
+	if end := s.WindowEnd(); !s.signalled && end != Never {
+		s.lastCall = s.now + max(end-s.now, 0)/2
+	}
 	s.signalled = true
+	order.Window, order.LastCall = s.Window, s.lastCall
+	order.ThreeQuarters, order.WindowThreeQuarters = s.share(s.Timeout, 3), s.share(s.Window, 3)
 	s.do(order)
 }
 

@@ -74,7 +74,7 @@ func replay(t *testing.T, before State, words []string) (State, string) {
 	if before.Live() != after.Live() {
 		effects = append(effects, "live="+strconv.FormatBool(after.Live()))
 	}
-	line := fmt.Sprintf("%-6s %-20s -> %-9s %s", words[0], strings.Join(words[1:], " "), after.Phase, strings.Join(effects, ", "))
+	line := fmt.Sprintf("%-6s %-22s -> %-9s %s", words[0], strings.Join(words[1:], " "), after.Phase, strings.Join(effects, ", "))
 	return after, strings.TrimSpace(line)
 }
 
@@ -82,10 +82,13 @@ func describe(action Action, s State) string {
 	name := func(sig syscall.Signal) string { return strings.TrimPrefix(unix.SignalName(sig), "SIG") }
 	switch a := action.(type) {
 	case Forward:
+		if a.Repeat {
+			return "repeat " + name(a.Signal)
+		}
 		return "forward " + name(a.Signal)
 	case Order:
-		if a.ServerOnly {
-			return "send " + name(a.Signal) + " for the server"
+		if a.FromImage {
+			return "send " + name(a.Signal) + " from the image"
 		}
 		return "send " + name(a.Signal)
 	case Enter:
@@ -95,9 +98,9 @@ func describe(action Action, s State) string {
 	case Skip:
 		return "skip " + string(a.Stage)
 	case Exit:
-		return "exit " + strconv.Itoa(s.ExitCode())
+		return "exit " + strconv.Itoa(s.ExitCode()) + " " + s.Outcome().String()
 	}
-	return map[Action]string{BeginStop{}: "begin", Follow{}: "follow", Restart{}: "restart", Report{}: "report", Kill{}: "KILL all"}[action]
+	return map[Action]string{BeginStop{}: "begin", Follow{}: "follow", Restart{}: "restart", Report{}: "report", Report{Late: true}: "warn", Kill{}: "KILL all"}[action]
 }
 
 func duration(t *testing.T, text string) time.Duration {
@@ -151,11 +154,17 @@ func parseEvent(t *testing.T, words []string) Event {
 	value := append(words, "")[1]
 	status := exit.Status{Signal: signal(value)}
 	status.Exit, _ = strconv.Atoi(value)
+	// A third word says what the process was: a program, unless it is given.
+	ending := map[string]Ending{
+		"": {Role: Program}, "script": {Role: Wrapper, Script: true}, "shell": {Role: Wrapper}, "launcher": {Role: Launcher},
+		"idler": {Role: Idler}, "subordinate": {Role: Subordinate}, "forced": {Role: Program, Forced: true},
+	}[append(words, "", "")[2]]
+	ending.Status = status
 	event, known := map[string]Event{
 		"deadline": Deadline{}, "signal": Signal{Signal: status.Signal}, "graceful": Signal{Signal: status.Signal, Graceful: true},
 		"started": Started{}, "start-failed": StartFailed{status.Exit},
-		"exited": ServiceExited{Status: status, Final: true}, "forked": ServiceExited{Status: status}, "refused": ServiceExited{Status: status, Refused: true}, "memory": MemoryHigh{},
-		"orphan": Ended{status}, "empty": Empty{}, "reachable": Reachable(true), "unreachable": Reachable(false),
+		"exited": ServiceExited{Ending: ending, Final: true}, "forked": ServiceExited{Ending: ending}, "refused": ServiceExited{Ending: Ending{Status: status, Role: Program, Expected: true}}, "memory": MemoryHigh{},
+		"orphan": Ended{ending}, "hold": HoldTaken{}, "inherited": Signal{Signal: status.Signal, FromImage: true}, "empty": Empty{}, "reachable": Reachable(true), "unreachable": Reachable(false),
 		"ready": Readiness(true), "unready": Readiness(false), "healthy": Liveness(true), "unhealthy": Liveness(false),
 		"done": StageEnded{Stage(value), false}, "failed": StageEnded{Stage(value), true},
 	}[words[0]]

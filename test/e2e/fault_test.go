@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -45,8 +46,10 @@ func fullPipe(t *testing.T) *os.File {
 func shrinkSignalPipe(t *testing.T, r *rig.Run) int {
 	t.Helper()
 	fd := 3
-	for procfs.PipeName(r.PID(), fd) == "" && fd < 20 {
-		fd++
+	for ; fd < 20; fd++ {
+		if link, _ := os.Readlink(procfs.Path(r.PID(), "fd/"+strconv.Itoa(fd))); strings.HasPrefix(link, "pipe:") {
+			break
+		}
 	}
 	pipe, err := os.OpenFile(procfs.Path(r.PID(), "fd/"+strconv.Itoa(fd)), os.O_WRONLY, 0)
 	rig.Must(t, err)
@@ -260,10 +263,21 @@ func TestFaultEarlyStop(t *testing.T) {
 func TestFaultProcessOfAnotherUser(t *testing.T) {
 	t.Parallel()
 	rig.NeedRoot(t)
-	// The hook's child stays root, while drainit drops to another user. As PID 1
-	// there is no timeout, and still the stop must end.
+	// The hook's child stays root, while drainit drops to another user.
 	r := rig.Drain(t, "--pre-start", "sh -c 'sleep 1000 &'", "--user", "1234", "puppet", "signals", "TERM")
 	r.Out.Await("listening")
+	awaitProcess(t, r, "sleep")
+	r.Stops(0)
+	r.Err.Lacks("kill_sent", "WARNING")
+}
+
+func TestFaultServiceProcessOfAnotherUser(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	// Without CAP_KILL, root may not signal another user. As PID 1 there is no
+	// timeout, and still the stop must end.
+	setpriv := rig.Need(t, "setpriv")
+	r := rig.Start(t, rig.Spec{Program: setpriv, Args: flags{"--bounding-set", "-kill", "drainit", setpriv, "--reuid", "1234", "sleep", "1000"}})
 	awaitProcess(t, r, "sleep")
 	r.Stops(137)
 	rig.InOrder(t, r.Event("signal_denied").Hint, "CAP_KILL")

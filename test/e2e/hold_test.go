@@ -114,7 +114,7 @@ func TestHoldManyAtOnceEndWithTheirHolders(t *testing.T) {
 					rig.Must(t, syscall.Kill(p.PID, syscall.SIGKILL))
 				}
 			}
-			r.Exits(137) // the holders were killed during the stop
+			r.Exits(0)
 		})
 	}
 }

@@ -1,0 +1,191 @@
+package forward
+
+import (
+	"maps"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/reaper"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+const (
+	// spareDescriptors are left for reading /proc, and for probes and hooks.
+	spareDescriptors = 32
+	// tidyingTime is how soon in a stop a program's SIGKILL to its own child is
+	// taken for its way of closing a helper, and not for a timeout.
+	tidyingTime = 100 * time.Millisecond
+)
+
+// ledger finds out how each process of a stop ends. drainit collects only its
+// own children. The others it reads as zombies, or through a pidfd, which from
+// Linux 6.15 keeps the status. Failing that, their launcher's code stands for theirs.
+type ledger struct {
+	loop    *poll.Loop
+	ended   func(lifecycle.Ending)
+	changed func() // a member has exited
+
+	began   time.Duration
+	members map[int]*member
+	working int          // the members that are alive, and wait for no other
+	excused map[int]int  // exit codes that drainit has caused, by PID
+	stale   map[int]bool // zombies from before the stop
+}
+
+type member struct {
+	plan.Member
+	pidfd          int // or zero
+	gone, reported bool
+	goneAt         time.Duration
+}
+
+func (m *member) works() bool {
+	return !m.gone && (m.Ending.Role == lifecycle.Program || m.Ending.Role == lifecycle.Idler || m.Ending.Script)
+}
+
+func newLedger(loop *poll.Loop, ended func(lifecycle.Ending), changed func()) *ledger {
+	return &ledger{loop: loop, ended: ended, changed: changed, members: map[int]*member{}, excused: map[int]int{}, stale: map[int]bool{}}
+}
+
+// hasRoom reports whether a new descriptor leaves enough for the rest of the stop.
+func hasRoom(fd int) bool {
+	var limit unix.Rlimit
+	return unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && uint64(fd)+spareDescriptors < limit.Cur
+}
+
+// note must come before the member is signalled, while it can still be opened.
+func (l *ledger) note(news plan.Member) {
+	m := l.members[news.PID]
+	if m == nil || m.gone {
+		m = &member{}
+		l.members[news.PID] = m
+		if news.Parent != self && news.PID > 0 {
+			l.watch(m, news.PID)
+		}
+	}
+	l.change(m, func() { m.Member = news })
+}
+
+func (l *ledger) change(m *member, change func()) {
+	if m.works() {
+		l.working--
+	}
+	if change(); m.works() {
+		l.working++
+	}
+}
+
+func (l *ledger) watch(m *member, pid int) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return
+	}
+	if m.pidfd = fd; !hasRoom(fd) || l.loop.Watch(fd, poll.Readable, func() { l.exited(m) }) != nil {
+		l.close(m)
+	}
+}
+
+func (l *ledger) close(m *member) {
+	if m.pidfd != 0 {
+		l.loop.Close(m.pidfd)
+		m.pidfd = 0
+	}
+}
+
+// review finds the exits that no pidfd announces.
+func (l *ledger) review(alive map[int]process.Process) {
+	for pid, m := range l.members {
+		if _, shown := alive[pid]; !shown && !m.gone && pid > 0 && m.Parent != self && !procfs.Alive(m.ID) {
+			l.exited(m)
+		}
+	}
+}
+
+func (l *ledger) exited(m *member) {
+	if m.pidfd != 0 {
+		l.loop.Forget(m.pidfd)
+	}
+	l.change(m, func() { m.gone, m.goneAt = true, l.loop.Now() })
+	if status, known := l.read(m); known {
+		l.ended(l.settle(m, status))
+	}
+	l.changed()
+}
+
+func (l *ledger) read(m *member) (exit.Status, bool) {
+	if status, known := procfs.ZombieStatus(m.Process); known {
+		return status, true
+	}
+	info := unix.PidfdInfo{Mask: unix.PIDFD_INFO_EXIT}
+	known := m.pidfd != 0 && unix.IoctlPidfdInfo(m.pidfd, &info) == nil && info.Mask&unix.PIDFD_INFO_EXIT != 0
+	return exit.FromWait(syscall.WaitStatus(info.Exit_code)), known
+}
+
+// settle returns a member's ending, which must then be reported.
+func (l *ledger) settle(m *member, status exit.Status) lifecycle.Ending {
+	l.close(m)
+	m.reported, m.Ending.Status = true, status
+	e := &m.Ending
+	e.Expected = status.Code() != 0 && status.Code() == l.excused[m.PID] ||
+		e.Sent != 0 && (status.Exit != 0 && status.Exit == m.StopCode || m.Reraises && status.Signal != 0 && e.Sent.Has(status.Signal)) ||
+		e.Role == lifecycle.Subordinate && m.goneAt-l.began < tidyingTime
+	return *e
+}
+
+// reaped returns the ending of one of drainit's own children, unless it does not count.
+func (l *ledger) reaped(e reaper.Exit, service bool) (_ lifecycle.Ending, counts bool) {
+	m := l.members[e.PID]
+	if m == nil {
+		m = &member{}
+		m.PID, m.Ending = e.PID, lifecycle.Ending{PID: e.PID, Name: e.Name, Role: lifecycle.Program}
+		if !service { // no look has found its turn, so whatever signal it died of was not drainit's
+			m.Ending.Role = lifecycle.Wrapper
+			if known.Identify(e.Name, nil, nil).Kind == known.Idler {
+				m.Ending.Role = lifecycle.Idler
+			}
+		}
+	} else if !m.gone {
+		l.change(m, func() { m.gone, m.goneAt = true, l.loop.Now() })
+	}
+	counts = service || !m.reported && !l.stale[e.PID]
+	return l.settle(m, e.Status), counts
+}
+
+// finish reports the members whose parents collected them unseen.
+func (l *ledger) finish() {
+	for _, pid := range slices.Sorted(maps.Keys(l.members)) {
+		if m := l.members[pid]; !m.reported && pid > 0 {
+			status, known := l.read(m)
+			if !known {
+				status, known = l.infer(m)
+			}
+			m.Ending.Unknown = !known
+			l.ended(l.settle(m, status))
+		}
+	}
+}
+
+// infer takes a member's status from its launcher, which exits with 128+signal for one that a signal killed.
+func (l *ledger) infer(m *member) (exit.Status, bool) {
+	above := l.members[m.Above]
+	if above == nil || above.Ending.Role != lifecycle.Launcher || above.Ending.Sent != 0 {
+		return exit.Status{}, false
+	}
+	status, known := above.Ending.Status, !above.Ending.Unknown
+	if !above.reported {
+		status, known = l.infer(above)
+	}
+	if code := status.Code(); code > 128 && code < 160 && m.Name != "java" { // which exits so after its shutdown hooks
+		status = exit.Status{Signal: syscall.Signal(code - 128)}
+	}
+	return status, known
+}

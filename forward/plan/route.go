@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/internal/process"
+)
+
+// repeatWindow is how long after a stop signal the same one is the same request.
+const repeatWindow = time.Second
+
+// Survey answers questions about one snapshot, outside a stop.
+type Survey struct {
+	*tree
+	tops []*note
+}
+
+// NewSurvey returns a survey of the snapshot.
+func NewSurvey(snapshot Snapshot, options Options) Survey {
+	t := newTree(options)
+	return Survey{t, t.link(snapshot)}
+}
+
+// Recipients returns the programs that handle sig: the process pid itself, or
+// else those that it runs through shells and launchers.
+func (v Survey) Recipients(pid int, sig syscall.Signal) (found []process.Process) {
+	for _, n := range programs(v.notes[pid], sig) {
+		if n.handles(sig) {
+			found = append(found, n.Process)
+		}
+	}
+	return found
+}
+
+// programs looks through the wrappers that would die of sig, or do nothing with it.
+func programs(n *note, sig syscall.Signal) (found []*note) {
+	switch {
+	case n == nil:
+		return nil
+	case n.isShell() && (n.traps(sig) || n.Ignored.Has(sig) && sig != syscall.SIGQUIT), // bash always ignores QUIT
+		!n.isShell() && (!n.isLauncher() || len(n.children) == 0):
+		return []*note{n}
+	}
+	for _, c := range n.children {
+		found = append(found, programs(c, sig)...)
+	}
+	return found
+}
+
+// IsGraceful reports whether sig is the graceful stop signal of a server that pid is, or runs.
+func (v Survey) IsGraceful(pid int, sig syscall.Signal) bool {
+	return slices.ContainsFunc(programs(v.notes[pid], syscall.SIGKILL), func(n *note) bool {
+		return n.known().Stop == sig && (!n.Masks || n.handles(sig))
+	})
+}
+
+// IsUnhandled reports whether pid and the programs that it runs are known to have no use for sig.
+func (v Survey) IsUnhandled(pid int, sig syscall.Signal) bool {
+	return v.notes[pid] != nil && v.notes[pid].Masks && len(v.Recipients(pid, sig)) == 0
+}
+
+// Server is a process that listens.
+type Server struct {
+	Listeners []uint64 // inodes
+	// Unreadable means that its descriptors are unknown, so it may have any listener.
+	Unreadable bool
+	// Cuts means that its stop signal would cut the requests in flight.
+	Cuts bool
+}
+
+// Servers returns the processes that listen, less those that only share a parent's sockets.
+func (v Survey) Servers() (servers []Server) {
+	var visit func(notes []*note, above []uint64, answered bool)
+	visit = func(notes []*note, above []uint64, answered bool) {
+		for _, n := range notes {
+			if n.isShell() || n.isLauncher() && len(n.children) > 0 || n.isIdler() {
+				visit(n.children, above, answered)
+				continue
+			}
+			handled := answered || !n.Masks || n.handles(syscall.SIGTERM) || n.known().Stop != 0 && n.handles(n.known().Stop)
+			own := slices.DeleteFunc(slices.Clone(n.details().Listeners(n.Process)), func(inode uint64) bool { return slices.Contains(above, inode) })
+			if _, readable := n.details().Files(n.Process); len(own) > 0 || !readable {
+				servers = append(servers, Server{own, !readable, n.known().CutsRequests || !handled && !n.Ignored.Has(syscall.SIGTERM)})
+			}
+			visit(n.children, slices.Concat(above, own), handled)
+		}
+	}
+	visit(v.tops, nil, false)
+	return servers
+}
+
+// Signalled returns the processes that drainit has told to stop, and that can be
+// sent more. A repeat of the request leaves out those that have only just had it.
+func (p *Planner) Signalled(now time.Duration, repeat bool) (found []process.Process) {
+	for _, n := range p.live {
+		if n.byDrainit && !n.ending.Script && !n.held && (!repeat || now-n.hadAt >= repeatWindow) {
+			found = append(found, n.Process)
+		}
+	}
+	return found
+}

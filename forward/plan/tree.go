@@ -1,0 +1,212 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+// mainSlack is how long after its parent a command may start and still be the main one.
+const mainSlack = time.Second
+
+// tree is the processes of the last snapshot, with what is remembered of each.
+type tree struct {
+	options  Options
+	snapshot Snapshot
+	notes    map[int]*note
+	live     []*note // each after its parent
+	looks    int
+}
+
+// note is one process.
+type note struct {
+	process.Process
+	tree *tree
+	// parent is its last parent other than drainit, which may have gone. An
+	// orphan is among the children of its nearest living ancestor.
+	parent      *note
+	children    []*note // oldest first
+	first, last int     // the looks that showed it
+	service     bool
+	identity    *known.Identity // nil until it is needed, and after an exec
+
+	// The rest is for a stop.
+
+	delivery
+	due        bool  // its turn has come
+	aloneSince int   // the look at which it was first left alone
+	background bool  // of a waiting shell
+	wanted     bool  // a pipe's reader waits for it, or for a descendant
+	waitsFor   Cause // why it is not due
+
+	held, frozen bool // wanted stopped, as a wrapper or during a watch
+	stopped      bool // by drainit
+	ending, told lifecycle.Ending
+}
+
+func newTree(options Options) *tree { return &tree{options: options, notes: map[int]*note{}} }
+
+// link takes in a snapshot, and returns the processes that have no living ancestor in it.
+func (t *tree) link(snapshot Snapshot) (tops []*note) {
+	t.snapshot, t.live = snapshot, nil
+	t.looks++
+	for _, p := range snapshot.Processes {
+		n := t.notes[p.PID]
+		if n == nil || n.Start != p.Start && n.Start != 0 && p.Start != 0 {
+			n = &note{tree: t, first: t.looks}
+			t.notes[p.PID] = n
+		}
+		if n.Name != p.Name || n.Forked != p.Forked {
+			n.identity = nil
+		}
+		n.Process, n.last, n.children, n.held = p, t.looks, nil, false
+		if n.service = slices.Contains(snapshot.Service, p.PID); !p.Top {
+			n.parent = t.notes[p.Parent]
+		}
+		t.live = append(t.live, n)
+	}
+	for _, n := range slices.SortedFunc(slices.Values(t.live), byAge) {
+		if above := n.above(); above != nil {
+			above.children = append(above.children, n)
+		} else {
+			tops = append(tops, n)
+		}
+	}
+	// A scan of /proc can miss a process whose parent has just died, so notes outlast an absence.
+	if len(t.notes) > 2*len(t.live)+1024 {
+		maps.DeleteFunc(t.notes, func(_ int, n *note) bool { return n.last < t.looks-1 })
+	}
+	return tops
+}
+
+func byAge(a, b *note) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.PID, b.PID)) }
+
+func (n *note) lives() bool { return n.last == n.tree.looks }
+
+// above returns the nearest living ancestor, or nil.
+func (n *note) above() *note {
+	above := n.parent
+	for above != nil && !above.lives() {
+		above = above.parent
+	}
+	return above
+}
+
+// subtree yields n and then its descendants.
+func (n *note) subtree() iter.Seq[*note] {
+	return func(yield func(*note) bool) {
+		for queue := []*note{n}; len(queue) > 0 && yield(queue[0]); {
+			queue = append(queue[1:], queue[0].children...)
+		}
+	}
+}
+
+// has reports whether test holds for n or a descendant.
+func (n *note) has(test func(*note) bool) bool {
+	return test(n) || slices.ContainsFunc(n.children, func(c *note) bool { return c.has(test) })
+}
+
+func (n *note) isBelow(other *note) bool {
+	return n.parent != nil && (n.parent == other || n.parent.isBelow(other))
+}
+
+func (n *note) details() process.Details { return n.tree.snapshot.Details }
+
+func (n *note) known() *known.Identity {
+	if n.identity == nil {
+		identity := known.Identify(n.Name, n.details().Args(n.Process), n.tree.options.Launchers)
+		n.identity = &identity
+	}
+	return n.identity
+}
+
+func (n *note) isShell() bool { return n.known().Kind == known.Shell }
+
+func (n *note) isIdler() bool { return n.known().Kind == known.Idler }
+
+// isLauncher leaves out a subshell, which has its parent's arguments and is doing something else.
+func (n *note) isLauncher() bool {
+	return n.known().Kind == known.Launcher || !n.Forked && n.known().RunsOneCommand()
+}
+
+// handles reports whether the process is known to act on sig.
+func (n *note) handles(sig syscall.Signal) bool {
+	if n.isShell() { // which blocks every signal around a fork
+		return n.Caught.Has(sig)
+	}
+	// During sigwait, the awaited signals leave the blocked set.
+	return n.Handles(sig) || n.Masks && !n.isIdler() && strings.Contains(n.details().WaitChannel(n.Process), "sigtimedwait")
+}
+
+// hasExitTrap knows bash's EXIT trap by its catching every fatal signal.
+func (n *note) hasExitTrap() bool {
+	return n.isShell() && n.Caught.Has(syscall.SIGABRT) && n.Caught.Has(syscall.SIGXCPU)
+}
+
+// traps reports whether a shell has a trap for sig itself. With no trap it still catches INT.
+func (n *note) traps(sig syscall.Signal) bool {
+	return n.Caught.Has(sig) && !n.hasExitTrap() && (sig != syscall.SIGINT || n.Caught.Has(syscall.SIGTERM))
+}
+
+func (n *note) isInteractive() bool {
+	if !n.known().MayPrompt() || n.known().Prompts() {
+		return n.known().Prompts()
+	}
+	stdin, _, _ := n.details().Stdin(n.Process)
+	return strings.HasPrefix(stdin.Link, "/dev/pts/") || strings.HasPrefix(stdin.Link, "/dev/tty") || stdin.Link == "/dev/console"
+}
+
+// isMain reports whether a command has run for most of its parent's life.
+func (n *note) isMain() bool {
+	above := n.above()
+	return above == nil || n.Age > above.Age/2 || above.Age-n.Age < mainSlack
+}
+
+func (n *note) listens() bool { return len(n.details().Listeners(n.Process)) > 0 }
+
+// isAsleep reports whether no thread has anything to do.
+func (n *note) isAsleep() bool {
+	return !slices.ContainsFunc(n.details().ThreadStates(n.Process), func(s process.State) bool {
+		return s == process.Running || s == process.Uninterruptible
+	})
+}
+
+// member returns what the outcome needs to know of n. Its role is zero if n does not count.
+func (n *note) member() Member {
+	if n.ending.Role == 0 {
+		return Member{}
+	}
+	m := Member{Process: n.Process, Ending: n.ending, StopCode: n.known().StopCode, Reraises: n.known().Reraises}
+	m.Ending.PID, m.Ending.Name = n.PID, n.Name
+	if n.parent != nil {
+		m.Above, m.Ending.Parent = n.parent.PID, n.parent.Name
+		m.Ending.ParentHadSignal = n.parent.ending.Sent != 0 && !n.parent.ending.Script
+	}
+	return m
+}
+
+// count makes n's end part of the outcome, in the role that suits it. A program
+// that is another program's child takes the role below.
+func (n *note) count(below lifecycle.Role) {
+	switch {
+	case n.isIdler():
+		n.ending.Role = lifecycle.Idler
+	case below == lifecycle.Subordinate && n.ending.Role != 0:
+	case below == lifecycle.Subordinate:
+		n.ending.Role = below
+	case n.isLauncher() && (len(n.children) > 0 || n.ending.Role == lifecycle.Launcher):
+		n.ending.Role = lifecycle.Launcher
+	case n.isShell() || n.known().Kind == known.Spawner || n.wrapsProgram:
+		n.ending.Role = lifecycle.Wrapper
+	default:
+		n.ending.Role = lifecycle.Program
+	}
+}

@@ -1,0 +1,169 @@
+package plan
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+// longestSleep bounds the sleep that is left to end by itself when there is no last call.
+const longestSleep = 15 * time.Second
+
+// A rule returns the time at which a command's turn comes.
+type rule func(command *note) time.Duration
+
+// stopTops stops the service and what is orphaned meanwhile, and older orphans after them.
+func (s *step) stopTops(tops []*note) {
+	isOlder := func(n *note) bool { return !n.service && n.parent == nil && n.first == 1 }
+	var current, older []*note
+	for _, n := range tops {
+		if isOlder(n) {
+			older = append(older, n)
+		} else {
+			current = append(current, n)
+		}
+	}
+	s.stopEach(current, func(n *note) time.Duration {
+		switch {
+		case n.service && s.snapshot.Hook && !n.isIdler() && !s.hasHandler(n):
+			return s.order.LastCall // a hook is a unit of work
+		case n.service || n.first == 1:
+			return s.now
+		case n.Masks:
+			return s.belowHeld(n) // it began during the stop
+		}
+		n.doubted = s.hadSent // nothing shows whose it was
+		return s.now
+	})
+	s.stopEach(older, func(n *note) time.Duration {
+		switch {
+		case len(current) == 0 || n.wanted:
+			return s.now
+		case n.has((*note).listens):
+			return s.order.ThreeQuarters
+		}
+		return s.order.LastCall
+	})
+}
+
+// stopEach stops each of some siblings whose turn has come. It reports whether
+// any is left that its parent must wait for.
+func (s *step) stopEach(siblings []*note, rule rule) (busy bool) {
+	lastUser := -1 // the youngest that may be using an older one's socket
+	for i, n := range slices.Backward(siblings) {
+		if lastUser < 0 && n.has(func(d *note) bool { return len(d.children) == 0 && !d.isIdler() && s.pipes.readBy(d) == nil }) {
+			lastUser = i
+		}
+	}
+	for i, n := range siblings {
+		if s.thaw(n); !n.due {
+			n.due = s.reached(s.turnOf(n, rule, i < lastUser))
+		}
+		if n.due {
+			s.stop(n)
+		} else {
+			n.count(lifecycle.Program)
+			s.cover(n, lifecycle.Program, false)
+		}
+		busy = busy || !s.pipes.waitsForAncestor(n) && (!n.ignored || len(n.children) > 0)
+	}
+	return busy
+}
+
+// turnOf returns the latest of the times for which a command has to wait.
+func (s *step) turnOf(n *note, rule rule, hasUsers bool) time.Duration {
+	at := s.now
+	wait := func(until time.Duration, why Cause) {
+		if until > at {
+			at, n.waitsFor = until, why
+		}
+	}
+	wait(rule(n), LeftAlone)
+	if at > s.now && n.aloneSince == 0 {
+		n.aloneSince = s.looks
+	}
+	// A process with no handler would be dead if its parent had signalled it.
+	if n.doubted && (n.handled || !n.Masks && !n.isIdler() && s.snapshot.Died == 0) {
+		wait(s.order.LastCall, Doubted)
+	}
+	if hasUsers && n.has((*note).listens) {
+		wait(s.order.ThreeQuarters, Serving)
+	}
+	if pipe := s.pipes.readBy(n); pipe != nil {
+		wait(s.turnOfReader(n, pipe), Reading)
+	}
+	return at
+}
+
+func (s *step) atOnce(*note) time.Duration { return s.now }
+
+// belowHeld is the rule below a held shell, cron or xargs. Where handlers cannot
+// be seen, a command loses least by being taken to have none.
+func (s *step) belowHeld(n *note) time.Duration {
+	if n.isIdler() || s.isOld(n) && n.isMain() && n.above() != nil || s.hasHandler(n) || s.onlyIdles(n) || n.has((*note).listens) {
+		return s.now
+	}
+	return s.order.LastCall
+}
+
+// belowWaiting is the rule for the foreground command of a shell that traps or ignores the signal.
+func (s *step) belowWaiting(n *note) time.Duration {
+	switch {
+	case n.background || s.onlyIdles(n) || n.has((*note).listens):
+		return s.now
+	case !n.isMain() || !s.hasHandler(n): // a unit of work, which the trap protects, or a short sleep
+		return lifecycle.Never
+	case s.isOld(n):
+		return s.now
+	}
+	return s.order.LastCall
+}
+
+// belowExitTrap is for a shell that may or may not have a trap for the signal
+// too. Only a later command in the foreground can be a unit that one protects.
+func (s *step) belowExitTrap(n *note) time.Duration {
+	switch {
+	case n.isIdler() && !s.onlyIdles(n) && !n.looksBackground():
+		return lifecycle.Never
+	case n.isMain() || n.looksBackground() || s.onlyIdles(n) || n.has((*note).listens):
+		return s.belowHeld(n)
+	case s.hasHandler(n):
+		return s.order.LastCall
+	}
+	return lifecycle.Never
+}
+
+func (s *step) isOld(n *note) bool { return n.Age-(s.now-s.began) > s.order.Window }
+
+// onlyIdles reports whether a command does nothing but wait beyond the last
+// call. A shorter sleep is left to end: killing it would set $?, and so trip
+// set -e, or cut the job that it is a part of.
+func (s *step) onlyIdles(n *note) bool {
+	if n.isIdler() {
+		return n.known().Length()-n.Age > min(s.order.LastCall, s.began+longestSleep)-s.now
+	}
+	return (n.isShell() || n.isLauncher()) && len(n.children) > 0 && !slices.ContainsFunc(n.children, func(c *note) bool { return !s.onlyIdles(c) })
+}
+
+// hasHandler reports whether a command, or something in it, will act on the
+// signal. What a job starts once it has been left alone is part of the job.
+func (s *step) hasHandler(command *note) bool {
+	return command.has(func(n *note) bool {
+		sig := s.signalFor(n)
+		switch {
+		case command.aloneSince != 0 && n.first > command.aloneSince:
+			return false
+		case n.isShell():
+			return n.traps(sig) && (!n.Forked || n.State != process.Running) // a new child still has its parent's traps
+		case n.known().Kind == known.Launcher || n.known().Kind == known.Spawner:
+			return false
+		case n.known().IsPython() && sig == syscall.SIGINT:
+			return n.handles(syscall.SIGTERM)
+		}
+		return n.handles(sig)
+	})
+}

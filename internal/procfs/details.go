@@ -1,0 +1,182 @@
+package procfs
+
+import (
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/process"
+)
+
+// Details reads what process.Details asks for, when it is asked. It keeps its
+// answers, so each snapshot needs a new one.
+type Details struct {
+	usable    bool
+	listening func() map[uint64]bool
+	channels  map[int]string
+	stdins    map[int]stdin
+	files     map[int]descriptors
+}
+
+type stdin struct {
+	process.File
+	pipe, readable bool
+}
+
+type descriptors struct {
+	files    []process.File
+	sockets  []uint64
+	readable bool
+}
+
+// NewDetails returns a reader that calls listening for the inodes of all the listening sockets.
+func NewDetails(usable bool, listening func() map[uint64]bool) *Details {
+	return &Details{usable, listening, map[int]string{}, map[int]stdin{}, map[int]descriptors{}}
+}
+
+// shows is false for a number that stands for a group.
+func (d *Details) shows(p process.Process) bool { return d.usable && p.PID > 0 }
+
+// remember reads something of p once.
+func remember[T string | stdin | descriptors](d *Details, kept map[int]T, p process.Process, read func() T) T {
+	value, known := kept[p.PID]
+	if !known && d.shows(p) {
+		asOwner(p, func() { value = read() })
+		kept[p.PID] = value
+	}
+	return value
+}
+
+// Args is part of process.Details.
+func (d *Details) Args(p process.Process) []string {
+	if !d.shows(p) {
+		return nil
+	}
+	return Args(p.PID)
+}
+
+// Args returns the command line, which a process may have replaced by a title.
+func Args(pid int) []string {
+	cmdline, _ := readAll(Path(pid, "cmdline"), nil)
+	return strings.Split(strings.TrimRight(string(cmdline), "\x00"), "\x00")
+}
+
+// WaitChannel is part of process.Details.
+func (d *Details) WaitChannel(p process.Process) string {
+	return remember(d, d.channels, p, func() string {
+		var buf [128]byte
+		channel, _ := ReadFile(Path(p.PID, "wchan"), buf[:])
+		return string(channel)
+	})
+}
+
+// ThreadStates is part of process.Details.
+func (*Details) ThreadStates(p process.Process) []process.State {
+	states := []process.State{p.State}
+	for _, tid := range otherThreads(p) {
+		var buf [1024]byte
+		stat, _ := ReadFile(Path(p.PID, "task/"+strconv.Itoa(tid)+"/stat"), buf[:])
+		if thread, err := parseStat(tid, stat); err == nil {
+			states = append(states, thread.State)
+		}
+	}
+	return states
+}
+
+func otherThreads(p process.Process) []int {
+	if p.Threads < 2 {
+		return nil
+	}
+	tids, _ := Numbers(Path(p.PID, "task"))
+	return tids[min(1, len(tids)):]
+}
+
+// Stdin is part of process.Details.
+func (d *Details) Stdin(p process.Process) (file process.File, pipe, readable bool) {
+	in := remember(d, d.stdins, p, func() stdin {
+		dir := livingDir(p)
+		file, err := readFile(dir, 0)
+		// The cached type will do: the file may be on a mount that hangs.
+		var info unix.Statx_t
+		fifo := strings.HasPrefix(file.Link, "/") && unix.Statx(unix.AT_FDCWD, dir+"fd/0", unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &info) == nil &&
+			info.Mode&unix.S_IFMT == unix.S_IFIFO
+		return stdin{file, fifo || strings.HasPrefix(file.Link, "pipe:"), err == nil || os.IsNotExist(err) && p.Start != 0}
+	})
+	return in.File, in.pipe, in.readable
+}
+
+// livingDir returns the directory that shows p's descriptors. A first thread
+// that has exited has none, while the others run on.
+func livingDir(p process.Process) string {
+	if p.Threads > 1 {
+		if _, err := os.Readlink(Path(p.PID, "cwd")); os.IsNotExist(err) {
+			for _, tid := range otherThreads(p) {
+				return Path(p.PID, "task/"+strconv.Itoa(tid)+"/")
+			}
+		}
+	}
+	return Path(p.PID, "")
+}
+
+func readFile(dir string, fd int) (process.File, error) {
+	link, err := os.Readlink(dir + "fd/" + strconv.Itoa(fd))
+	if err != nil || strings.HasPrefix(link, "socket:") {
+		return process.File{FD: fd, Link: link}, err
+	}
+	var buf [256]byte
+	info, _ := ReadFile(dir+"fdinfo/"+strconv.Itoa(fd), buf[:])
+	flags, _ := strconv.ParseInt(Field(info, "flags:"), 8, 0)
+	return process.File{FD: fd, Link: link, Flags: int(flags)}, nil
+}
+
+func (d *Details) descriptors(p process.Process) descriptors {
+	return remember(d, d.files, p, func() descriptors {
+		dir := livingDir(p)
+		fds, err := Numbers(dir + "fd")
+		found := descriptors{readable: err == nil}
+		for _, fd := range fds {
+			file, err := readFile(dir, fd)
+			if os.IsPermission(err) {
+				return descriptors{}
+			}
+			if inode, is := strings.CutPrefix(file.Link, "socket:["); is {
+				number, _ := strconv.ParseUint(strings.TrimSuffix(inode, "]"), 10, 64)
+				found.sockets = append(found.sockets, number)
+			} else if err == nil {
+				found.files = append(found.files, file)
+			}
+		}
+		return found
+	})
+}
+
+// Files is part of process.Details.
+func (d *Details) Files(p process.Process) ([]process.File, bool) {
+	found := d.descriptors(p)
+	return found.files, found.readable
+}
+
+// Listeners is part of process.Details.
+func (d *Details) Listeners(p process.Process) (inodes []uint64) {
+	for _, inode := range d.descriptors(p).sockets {
+		if d.listening()[inode] {
+			inodes = append(inodes, inode)
+		}
+	}
+	return inodes
+}
+
+// OpenPipe opens another reading end of the pipe that p has as fd.
+func OpenPipe(p process.Process, fd int) (own int, err error) {
+	asOwner(p, func() {
+		own, err = unix.Open(livingDir(p)+"fd/"+strconv.Itoa(fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	})
+	return own, err
+}
+
+// OwnSockets returns the inodes of this process's sockets.
+func OwnSockets() []uint64 {
+	return NewDetails(Usable(), nil).descriptors(process.Process{ID: process.ID{PID: os.Getpid()}}).sockets
+}
