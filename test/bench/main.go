@@ -85,6 +85,8 @@ func compare(wanted func(key string) bool) bool {
 	if wanted("trees") {
 		fmt.Print("## Which trees drain\n\n")
 		compareTrees(contenders)
+		fmt.Println()
+		met = table(contenders, stopMeasures) && met
 	}
 	return met
 }

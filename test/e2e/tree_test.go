@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"iter"
 	"slices"
 	"strings"
 	"syscall"
@@ -11,90 +12,98 @@ import (
 	"github.com/drainit/drainit/test/trees"
 )
 
-func TestTreeCases(t *testing.T) {
-	t.Parallel()
-	rig.Need(t, "bash")
-	for _, c := range trees.Cases {
-		parallel(t, "PID 1/"+c.Name, func(t *testing.T) { c.Check(t, rig.Spec{}) })
-		parallel(t, "subreaper/"+c.Name, func(t *testing.T) { c.Check(t, rig.Spec{NotPID1: true}) })
+// crowdSize is how many trees run at once. Each mostly waits.
+const crowdSize = 24
+
+// shells returns the paths of the shells that scripts are run with, by name.
+// test/real adds BusyBox.
+func shells(t *testing.T) map[string]string {
+	t.Helper()
+	return map[string]string{"bash": rig.Need(t, "bash"), "dash": rig.Need(t, "dash")}
+}
+
+// matrix is whole for the build that ships, and a sample for the others.
+func matrix(shell string) iter.Seq2[string, trees.Case] {
+	if rig.Build == "" {
+		return trees.Matrix(shell)
+	}
+	return trees.Sample(shell)
+}
+
+// crowded runs what add gives it for each shell. Such a test is not parallel:
+// its crowd is load enough.
+func crowded(t *testing.T, add func(crowd *trees.Crowd, name, shell string)) {
+	t.Helper()
+	crowd := trees.NewCrowd(t, crowdSize)
+	defer crowd.Wait()
+	for name, shell := range shells(t) {
+		add(crowd, name+"/", shell)
 	}
 }
 
-func TestTreeHarderCases(t *testing.T) {
-	t.Parallel()
-	rig.Need(t, "bash")
-	for _, c := range []trees.Case{
-		{Name: "a stopped worker behind a forwarding trap", Frozen: true,
-			Command: flags{"bash", "-c", `trap 'kill $!; wait $!; exit' TERM; puppet worker -freeze & wait`}},
-		{Name: "a job subprocess behind a shell", Exit: 143, Command: flags{"sh", "-c", "puppet worker -job; :"}},
-		{Name: "a worker that was orphaned long ago", Exit: 143, Command: flags{"sh", "-c", "(puppet worker &); exec sleep 1000"}},
-		{Name: "a longer pipeline", Exit: 143, Log: "log", Command: flags{"sh", "-c", "puppet worker | cat | tee log"}},
-		{Name: "process substitution", Exit: 143, Log: "log", Command: flags{"bash", "-c", "exec > >(tee log); puppet worker; :"}},
-		{Name: "a FIFO", Exit: 143, Log: "log", Command: flags{"sh", "-c", "mkfifo f; tee log < f & puppet worker > f; :"}},
-		{Name: "a pipeline under trap '' TERM", Log: "log", Command: flags{"bash", "-c", "trap '' TERM; puppet worker | tee log"}},
-		{Name: "a worker that reads a pipe", Exit: 143, Command: flags{"sh", "-c", "sleep 1000 | puppet worker"}},
-		{Name: "two processes that read each other", Exit: 143,
-			Command: flags{"sh", "-c", "mkfifo a b; puppet worker 4<> b 0<> a & cat 0<> b 1<> a; :"}},
-		{Name: "a wrapper that signals its whole group", Command: flags{"bash", "-c", `trap 'trap "" TERM; kill 0; exit 0' TERM; puppet worker & wait`}},
-	} {
-		parallel(t, c.Name, func(t *testing.T) { c.Check(t, rig.Spec{}) })
-	}
+func TestTreeMatrix(t *testing.T) {
+	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
+		for name, c := range matrix(shell) {
+			crowd.Check(prefix+name, c, rig.Spec{})
+		}
+	})
+}
+
+func TestTreeMatrixWithoutPtrace(t *testing.T) {
+	rig.NeedRoot(t)
+	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
+		for name, c := range matrix(shell) {
+			crowd.Check(prefix+name, c.Below(trees.AsAnotherUser...), rig.Spec{Setup: rig.Setup{ContainerCaps: true}})
+		}
+	})
+}
+
+func TestTreeAsSubreaper(t *testing.T) {
+	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
+		for name, c := range trees.Sample(shell) {
+			crowd.Check(prefix+name, c, rig.Spec{NotPID1: true})
+		}
+	})
 }
 
 // Fly.io and Nomad stop with SIGINT, which a waiting shell outlives and a
 // background job ignores.
 func TestTreeStoppedWithINT(t *testing.T) {
-	t.Parallel()
-	for name, command := range map[string][]string{
-		"sh":         {"sh", "-c", "puppet worker; :"},
-		"bash":       {rig.Need(t, "bash"), "-c", "puppet worker; :"},
-		"background": {"sh", "-c", "sleep 1000 & puppet worker & wait"},
-	} {
-		parallel(t, name, func(t *testing.T) {
-			r := rig.Drain(t, with(nil, command...)...)
-			r.Out.Await("worker ready")
-			r.Signal(syscall.SIGINT)
-			r.Wait()
-			r.Out.Has("worker got INT", "worker done")
-		})
-	}
+	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
+		for _, template := range trees.Cases {
+			if c, applies := template.Interrupted().With(shell, trees.Counts); applies {
+				crowd.Check(prefix+c.Name, c, rig.Spec{})
+			}
+		}
+	})
+}
+
+// These drain without /proc. docs/shutdown.md states the limits for the others.
+var drainWithoutProc = []string{
+	"run directly", "a worker with a job subprocess", "a stopped worker", "sh -c worker", "sh -c 'worker; more'",
+	"a script with no exec", "a JVM-style start script", "a loop",
+	"a trap works, forwards and waits", "a trap forwards and exits", "a trap only exits",
 }
 
 func TestTreeWithLesserKernels(t *testing.T) {
-	t.Parallel()
 	notFor(t, "arm64")
+	crowd := trees.NewCrowd(t, crowdSize)
+	defer crowd.Wait()
 	for name, spec := range map[string]rig.Spec{
 		"no proc":                  {Setup: rig.Setup{Proc: rig.NoProc}},
 		"foreign proc":             {Setup: rig.Setup{Proc: rig.ForeignProc}},
 		"no proc, not PID 1":       {Setup: rig.Setup{Proc: rig.NoProc}, NotPID1: true},
 		"no subreaper":             {Setup: rig.Setup{NoSubreaper: true}, NotPID1: true},
 		"no subreaper and no proc": {Setup: rig.Setup{NoSubreaper: true, Proc: rig.NoProc}, NotPID1: true},
+		"no pidfd":                 {Setup: rig.Setup{NoPidfd: true}},
 	} {
-		for _, c := range trees.Cases {
-			// These are the limits that docs/shutdown.md states for a missing /proc.
-			needsProc := c.Log != "" || strings.Contains(c.Name, "trap ''") || strings.Contains(c.Name, "own session") && spec.NotPID1
-			if spec.Proc == "" || !needsProc {
-				parallel(t, name+"/"+c.Name, func(t *testing.T) { c.Check(t, spec) })
+		for _, template := range trees.Cases {
+			c, _ := template.With(rig.Need(t, "bash"), trees.Once)
+			if c.WorkOnly = !spec.NoPidfd; spec.Proc == "" || slices.Contains(drainWithoutProc, c.Name) {
+				crowd.Check(name+"/"+c.Name, c, spec)
 			}
 		}
 	}
-}
-
-func TestTreeTrapOnForegroundWorker(t *testing.T) {
-	t.Parallel()
-	script := flags{rig.Need(t, "bash"), "-c", "trap 'echo trapped' TERM; puppet worker; exit $?"}
-	parallel(t, "is diagnosed", func(t *testing.T) {
-		r := rig.Drain(t, with(nil, script...)...)
-		r.Out.Await("worker ready")
-		r.Signal(syscall.SIGTERM)
-		e := r.Event("still_waiting")
-		rig.Equal(t, "cause", e.Processes[0].Cause, "shell_trap")
-		rig.InOrder(t, e.Hint, "--group")
-		r.Out.Lacks("worker got")
-	})
-	parallel(t, "drains with --group", func(t *testing.T) {
-		trees.Case{Command: script}.Check(t, rig.Spec{Args: flags{"--group"}})
-	})
 }
 
 func TestTreeStubbornServiceIsKilledAndExplained(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -87,44 +86,23 @@ func limit(s rig.Setup) (err error) {
 
 // filter makes system calls fail, as a lesser kernel or a strict profile would.
 func filter(s rig.Setup) error {
-	const load, jumpIfEqual, verdict = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_RET
-	const callNumber, firstArgument = 0, 16 // offsets in struct seccomp_data
 	var rules []unix.SockFilter
-	refuseCall := func(call uint32) {
-		rules = append(rules,
-			unix.SockFilter{Code: load, K: callNumber},
-			unix.SockFilter{Code: jumpIfEqual, K: call, Jf: 1},
-			unix.SockFilter{Code: verdict, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)})
-	}
-	refuseArgument := func(call, argument uint32) {
-		rules = append(rules,
-			unix.SockFilter{Code: load, K: callNumber},
-			unix.SockFilter{Code: jumpIfEqual, K: call, Jf: 3},
-			unix.SockFilter{Code: load, K: firstArgument},
-			unix.SockFilter{Code: jumpIfEqual, K: argument, Jf: 1},
-			unix.SockFilter{Code: verdict, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)})
-	}
 	if s.NoSubreaper {
-		refuseArgument(unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER)
+		rules = append(rules, answerArgument(unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, unix.EINVAL)...)
 	}
 	if s.NoDiag {
-		refuseArgument(unix.SYS_SOCKET, unix.AF_NETLINK)
+		rules = append(rules, answerArgument(unix.SYS_SOCKET, unix.AF_NETLINK, unix.EINVAL)...)
 	}
 	if s.NoWaitid {
-		refuseCall(unix.SYS_WAITID)
+		rules = append(rules, answerCall(unix.SYS_WAITID, unix.ENOSYS)...)
 	}
 	if s.NoPidfd {
-		refuseCall(unix.SYS_PIDFD_OPEN)
+		rules = append(rules, answerCall(unix.SYS_PIDFD_OPEN, unix.ENOSYS)...)
 	}
 	if rules == nil {
 		return nil
 	}
-	rules = append(rules, unix.SockFilter{Code: verdict, K: unix.SECCOMP_RET_ALLOW})
-	program := unix.SockFprog{Len: uint16(len(rules)), Filter: &rules[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
-	}
-	return nil
+	return installFilter(rules)
 }
 
 var containerCaps = []uintptr{

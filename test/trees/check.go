@@ -1,24 +1,103 @@
 package trees
 
 import (
+	"iter"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/drainit/drainit/test/rig"
 )
 
-// Check fails the test unless drainit, started as spec says, drains the case.
-func (c Case) Check(t *testing.T, spec rig.Spec) {
+// The windows that drainit assumes on Kubernetes, and on an unknown platform.
+const (
+	kubernetesWindow = 30 * time.Second
+	DefaultWindow    = 10 * time.Second
+)
+
+// Check fails the test unless drainit, started as spec says, stops the tree as the
+// case describes. Under go test -v, drainit runs with -v.
+func (c Case) Check(t *testing.T, spec rig.Spec) Result {
 	t.Helper()
-	spec.Dir, spec.Args = rig.Dir(t), append(append(spec.Args, "--"), c.Command...)
-	for name, text := range c.Files {
-		rig.WriteFile(t, spec.Dir, name, text, 0o755)
+	window := DefaultWindow
+	if c.Pace == BeforeLastCall {
+		// A distant last call cannot be mistaken for a busy machine.
+		window, spec.Env = kubernetesWindow, append(slices.Clone(spec.Env), "KUBERNETES_SERVICE_HOST=127.0.0.1")
+	} else if spec.NotPID1 {
+		spec.Env = append(slices.Clone(spec.Env), "FLY_APP_NAME=test") // a platform that sends its own SIGKILL
 	}
-	r := rig.Start(t, spec)
-	r.Out.Await("worker ready")
-	rig.Eventually(t, "the tree to settle", func() bool { return c.Settled(r.PID()) })
-	r.Stops(c.Exit)
-	if !c.Drained(spec.Dir, r.Out.String()) {
-		t.Fatal("the worker was not signalled exactly once, or did not finish")
+	if testing.Verbose() {
+		spec.Args = append(slices.Clone(spec.Args), "-v")
 	}
-	r.Err.Lacks("kill_sent")
+	result, err := c.Run(spec, window)
+	faults := c.Faults(result)
+	if err != nil {
+		faults = []string{err.Error()}
+	}
+	if len(faults) > 0 {
+		t.Fatalf("%s\n--- command\n%s--- journal\n%s--- log\n%s", strings.Join(faults, "\n"), c, tail(result.Journal), tail(brief(result.Log)))
+	}
+	return result
 }
+
+// brief leaves out what is the same in every log line.
+func brief(log string) string {
+	var text strings.Builder
+	for line := range strings.Lines(log) {
+		if events := rig.ParseEvents(line, ""); len(events) == 1 && events[0].Event != "shutdown_complete" {
+			_, clock, _ := strings.Cut(events[0].Time, "T")
+			line = strings.Join([]string{clock, events[0].Severity, events[0].Event, events[0].Message}, " ") + "\n"
+		}
+		text.WriteString(line)
+	}
+	return text.String()
+}
+
+func tail(text string) string { return text[max(len(text)-6000, 0):] }
+
+// Crowd runs more subtests at once than -parallel allows, for those that mostly wait.
+type Crowd struct {
+	t      *testing.T
+	places chan struct{}
+	group  sync.WaitGroup
+}
+
+// NewCrowd returns a crowd of at most size subtests. The test must call Wait.
+func NewCrowd(t *testing.T, size int) *Crowd { return &Crowd{t: t, places: make(chan struct{}, size)} }
+
+// Check is Case.Check as a subtest.
+func (c *Crowd) Check(name string, tree Case, spec rig.Spec) {
+	c.places <- struct{}{}
+	c.group.Go(func() {
+		c.t.Run(name, func(t *testing.T) { tree.Check(t, spec) })
+		<-c.places
+	})
+}
+
+// Wait returns when every subtest has ended.
+func (c *Crowd) Wait() { c.group.Wait() }
+
+// Matrix yields every case under the shell against every handler, named for both.
+func Matrix(shell string) iter.Seq2[string, Case] { return matrix(shell, false) }
+
+// Sample is Matrix with one handler for each case, taken in turn.
+func Sample(shell string) iter.Seq2[string, Case] { return matrix(shell, true) }
+
+func matrix(shell string, sample bool) iter.Seq2[string, Case] {
+	return func(yield func(string, Case) bool) {
+		for i, template := range Cases {
+			for j, handler := range Handlers {
+				tree, applies := template.With(shell, handler)
+				if applies && (!sample || i%len(Handlers) == j) && !yield(tree.Name+"/"+string(handler), tree) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// AsAnotherUser is a launcher that leaves no process behind, as gosu is. Root cannot
+// read the descriptors of what it runs without CAP_SYS_PTRACE.
+var AsAnotherUser = []string{"puppet", "enter", `{"Proc":"foreign","User":1234}`}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"flag"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// parent runs a command, copies its output and forwards the stop signal to it,
+// as a process manager does. It exits with the command, and with its code.
+func parent(args []string) error {
+	flags := flag.NewFlagSet("parent", flag.ExitOnError)
+	patience := flags.Duration("kill-after", 0, "send SIGKILL this long after the signal")
+	stays := flags.Bool("stays", false, "wait for a signal once the command has exited")
+	restarts := flags.Bool("restarts", false, "start the command again until it has had a signal")
+	code := flags.Int("exit", -1, "its exit code, in place of the command's")
+	_ = flags.Parse(args)
+
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
+	status, signalled, err := supervise(flags.Args(), stop, *patience)
+	for *restarts && !signalled && err == nil {
+		status, signalled, err = supervise(flags.Args(), stop, *patience)
+	}
+	if err != nil {
+		return err
+	}
+	if *stays && !signalled {
+		<-stop
+		note("parent signalled")
+	}
+	switch {
+	case *code >= 0:
+		os.Exit(*code)
+	case status.Signaled():
+		os.Exit(128 + int(status.Signal()))
+	}
+	os.Exit(status.ExitStatus())
+	return nil
+}
+
+func supervise(command []string, stop <-chan os.Signal, patience time.Duration) (status syscall.WaitStatus, signalled bool, err error) {
+	cmd := exec.Command(command[0], command[1:]...)
+	// A writer that is not a file makes Cmd read the output from a pipe, which
+	// it gives up soon after the exit.
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = io.MultiWriter(os.Stdout), os.Stderr, 100*time.Millisecond
+	if err := cmd.Start(); err != nil {
+		return 0, false, err
+	}
+	exited := make(chan error)
+	go func() { exited <- cmd.Wait() }()
+	for {
+		select {
+		case sig := <-stop:
+			signalled = true
+			note("parent signalled")
+			if _ = cmd.Process.Signal(sig); patience != 0 {
+				time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })
+			}
+		case <-exited:
+			return cmd.ProcessState.Sys().(syscall.WaitStatus), signalled, nil
+		}
+	}
+}
