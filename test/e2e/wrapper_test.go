@@ -90,7 +90,7 @@ func TestWrapperSignalsAtOnce(t *testing.T) {
 		trees.Case{Name: "a listener below a trap", Script: "trap 'echo trapped >> journal; exit 0' TERM\nW -listen 127.0.0.1:0" + rest, After: flags{"trapped"}},
 		trees.Case{Name: "a listener with no handler", Script: plainJob + "-listen 127.0.0.1:0" + rest, Workers: fates{"worker": trees.Cut}},
 		trees.Case{Name: "a long sleep behind a trap", Script: trees.Forward + "W & p=$!\nsleep 1000" + rest},
-		trees.Case{Name: "Go's NotifyContext behind timeout", Command: flags{"timeout", "99", "SH", "-c", "cd . && puppet worker"}, Exit: 143, OrExit: []int{0}},
+		trees.Case{Name: "Go's NotifyContext behind timeout", Command: flags{"timeout", "99", "SH", "-c", "cd . && puppet context"}, Exit: 143, OrExit: []int{0}},
 	)
 }
 
@@ -101,6 +101,7 @@ func TestWrapperSendsNoSecondSignal(t *testing.T) {
 		trees.Case{Name: "a trap that leaves", Script: "W -drain 7s & p=$!\ntrap 'kill $p' TERM\nwait $p", Pace: trees.InWindow, Exit: 143},
 		trees.Case{Name: "a manager that leaves", Script: "exec puppet parent ./inner.sh", Pace: trees.InWindow, Exit: 143, Silent: true,
 			Files: map[string]string{"inner.sh": "#!SH\nW -drain 7s" + rest}},
+		trees.Case{Name: "Go's NotifyContext", Script: "puppet context & p=$!\ntrap 'kill $p' TERM\nwait $p", Exit: 143},
 		trees.Case{Name: "a job subprocess", Script: "W -job -drain 7s" + rest, Pace: trees.InWindow, Exit: 143},
 	)
 }

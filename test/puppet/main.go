@@ -8,7 +8,8 @@ import (
 
 func main() {
 	roles := map[string]func(args []string) error{
-		"enter": enter, "worker": worker, "job": job, "signals": signals, "echo": echo, "manage": manage, "managed": managed, "undumpable": undumpable, "parent": parent,
+		"enter": enter, "worker": worker, "job": job, "signals": signals, "echo": echo, "manage": manage, "managed": managed,
+		"undumpable": undumpable, "parent": parent, "context": notifyContext,
 		"obey": obey, "serve": serve, "fill": fill,
 	}
 	if err := roles[os.Args[1]](os.Args[2:]); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -213,4 +215,18 @@ func cued(cue string) bool {
 func job([]string) error {
 	_, err := io.Copy(io.Discard, os.Stdin)
 	return err
+}
+
+// notifyContext is Go's usual idiom. After stop it still shows a handler, the
+// runtime's, and a second signal kills it.
+func notifyContext([]string) error {
+	o := parseWorker(nil)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	o.say("ready")
+	<-ctx.Done()
+	stop()
+	o.say("got TERM")
+	time.Sleep(o.drain)
+	o.say("done")
+	return nil
 }
