@@ -51,8 +51,11 @@ func supervise(command []string, stop <-chan os.Signal, patience time.Duration) 
 	if err := cmd.Start(); err != nil {
 		return 0, false, err
 	}
-	exited := make(chan error)
-	go func() { exited <- cmd.Wait() }()
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // ProcessState has the result
+		close(exited)
+	}()
 	for {
 		select {
 		case sig := <-stop:

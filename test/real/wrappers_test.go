@@ -112,7 +112,7 @@ func TestRQFinishesItsJob(t *testing.T) {
 	port := rig.Port()
 	startRedis(t, port)
 	options := " --url redis://127.0.0.1:" + port + " "
-	enqueue, worker := "rq enqueue --quiet --queue DIR"+options+"tasks.job\n", "rq worker"+options+"DIR"
+	enqueue, worker := "rq enqueue --quiet --queue {dir}"+options+"tasks.job\n", "rq worker"+options+"{dir}"
 	for _, c := range []trees.Case{
 		{Name: "directly", Script: "exec " + worker},
 		{Name: "behind a script", Script: worker + trees.Rest, Exit: 143},
@@ -141,7 +141,7 @@ func TestWhatTheWorkerNeedsOutlivesIt(t *testing.T) {
 	const redis = "redis-server --port 0 --unixsocket redis.sock --save '' &\nuntil [ -S redis.sock ]; do sleep 0.05; done\n"
 	// Each server removes its socket as it stops.
 	inContainer(t, trees.Case{Name: "redis-server", Command: words{"bash", "-c", redis + "W -needs redis.sock &\nwait -n" + trees.Rest}, Exit: 143}, "redis-server")
-	inContainer(t, trees.Case{Name: "xvfb-run", Script: "TMPDIR=DIR exec xvfb-run -a ./worker.sh", Exit: 143, OrExit: []int{0},
+	inContainer(t, trees.Case{Name: "xvfb-run", Script: "TMPDIR={dir} exec xvfb-run -a ./worker.sh", Exit: 143, OrExit: []int{0},
 		Files: scripts{"worker.sh": "#!SH\nexec W -needs /tmp/.X11-unix/X${DISPLAY#:}"}}, "xvfb-run", "xauth")
 	for name, drop := range map[string]string{"setpriv": "setpriv --reuid 1234 --regid 1234 --clear-groups", "gosu": "gosu nobody"} {
 		inContainer(t, trees.Case{Name: "tee below " + name, Script: "exec " + drop + " sh -c 'W | tee log'", Log: "log", Exit: 143}, name)
@@ -156,7 +156,7 @@ func TestSupervisord(t *testing.T) {
 		silent  bool
 	}{"its own child": {"W -drain 3s", false}, "behind sh -c": {`sh -c "W -drain 3s"`, true}} {
 		inContainer(t, trees.Case{Name: name, Command: words{"supervisord", "-c", "supervisord.conf"}, Silent: c.silent, Files: scripts{
-			"supervisord.conf": "[supervisord]\nnodaemon=true\nuser=root\nchildlogdir=DIR\n[program:worker]\nstartsecs=0\nstdout_logfile=/dev/stdout\nstdout_logfile_maxbytes=0\ncommand=" + c.command + "\n",
+			"supervisord.conf": "[supervisord]\nnodaemon=true\nuser=root\nchildlogdir={dir}\n[program:worker]\nstartsecs=0\nstdout_logfile=/dev/stdout\nstdout_logfile_maxbytes=0\ncommand=" + c.command + "\n",
 		}}, "supervisord")
 	}
 }
@@ -168,7 +168,7 @@ func TestCronFinishesTheJobInHand(t *testing.T) {
 	// The mounts are this run's own. They hide the machine's jobs, and the record that it has booted.
 	template := trees.Case{Exit: 143, OrExit: []int{0}, Silent: true, Script: `set -e
 for dir in /run /etc/cron.d /var/spool/cron/crontabs; do mount -t tmpfs -o mode=755 none $dir; done
-printf '%s\n' "PATH=$PATH" "PUPPET_JOURNAL=DIR/journal" "@reboot root W -lasts 2s" > /run/crontab
+printf '%s\n' "PATH=$PATH" "PUPPET_JOURNAL={dir}/journal" "@reboot root W -lasts 2s" > /run/crontab
 mount --bind /run/crontab /etc/crontab
 exec cron -f`}
 	c, _ := template.With("/bin/sh", trees.Absent)
@@ -177,11 +177,15 @@ exec cron -f`}
 
 func TestPM2(t *testing.T) {
 	t.Parallel()
-	pm2 := func(flags string) trees.Case {
-		return trees.Case{Name: "a long enough kill_timeout", Files: scripts{"worker.sh": "#!SH\nexec W -drain 3s"}, Silent: true,
-			Script: "PM2_HOME=DIR/pm2 exec " + installed(t, "launchers/node_modules/.bin/pm2-runtime") + " --interpreter none " + flags + " ./worker.sh"}
+	pm2 := func(settings string) trees.Case {
+		return trees.Case{Name: "a long enough kill_timeout", Silent: true,
+			Script: "PM2_HOME={dir}/pm2 exec " + installed(t, "launchers/node_modules/.bin/pm2-runtime") + " apps.json",
+			Files: scripts{
+				"apps.json": `{"apps": [{` + settings + `"name": "worker", "script": "./worker.sh", "interpreter": "none"}]}`,
+				"worker.sh": "#!SH\nexec W -drain 3s",
+			}}
 	}
-	inContainer(t, pm2("--kill-timeout 20000"), "ps")
+	inContainer(t, pm2(`"kill_timeout": 20000, `), "ps")
 	t.Run("the default is named", func(t *testing.T) {
 		t.Parallel()
 		c, _ := pm2("").With("/bin/sh", trees.Counts)

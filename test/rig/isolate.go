@@ -31,7 +31,7 @@ var (
 )
 
 // Build is which build of drainit is under test: "" for the Makefile's, or
-// plain, portable, race, cover or arm64.
+// plain, portable, race or arm64.
 var Build = os.Getenv("TEST_BUILD")
 
 // Drainit returns the path of the binary under test.
@@ -113,7 +113,6 @@ func build(bin string) error {
 	drainit := filepath.Join(bin, "drainit")
 	builds := map[string][]string{
 		"":         {"make", "-s", "build", "BIN=" + drainit},
-		"cover":    {"make", "-s", "build", "BIN=" + drainit}, // make cover has the Makefile instrument it
 		"plain":    {"go", "build", "-o", drainit, "./cmd/drainit"},
 		"portable": {"env", "CGO_ENABLED=0", "go", "build", "-tags", "purego", "-o", drainit, "./cmd/drainit"},
 		"race":     {"go", "build", "-race", "-o", drainit, "./cmd/drainit"},

@@ -69,7 +69,7 @@ type Case struct {
 	Name    string
 	Script  string            // the body of start.sh
 	Command []string          // in place of ./start.sh
-	Files   map[string]string // executables in the working directory, which DIR stands for
+	Files   map[string]string // executables in the working directory, which {dir} stands for
 	Bash    bool              // the script needs bash
 
 	Signal   syscall.Signal // that requests the stop, if not SIGTERM

@@ -36,7 +36,7 @@ func (c Case) Run(spec rig.Spec, window time.Duration) (Result, error) {
 		return Result{}, err
 	}
 	defer os.RemoveAll(dir)
-	s := &stop{Case: c.rewrite(strings.NewReplacer("DIR", dir).Replace), dir: dir, exited: make(chan struct{})}
+	s := &stop{Case: c.rewrite(strings.NewReplacer("{dir}", dir).Replace), dir: dir, exited: make(chan struct{})}
 	if err := errors.Join(s.writeFiles(), s.start(spec)); err != nil {
 		return Result{}, err
 	}
