@@ -166,7 +166,7 @@ func (s State) codesOfAStop() (codes []int) {
 		codes = append(codes, 128+int(syscall.SIGKILL))
 	}
 	if !s.Started {
-		return append(codes, 128+int(s.Request))
+		codes = append(codes, 128+int(s.Request))
 	}
 	for _, e := range s.Endings() {
 		if e.Outcome >= Failed {
