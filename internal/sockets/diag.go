@@ -80,7 +80,6 @@ func parseDiag(message []byte) socket {
 		remote:   Port(binary.BigEndian.Uint16(message[6:])),
 		localIP:  diagIP(message[0], message[8:]),
 		remoteIP: diagIP(message[0], message[24:]),
-		unread:   binary.NativeEndian.Uint32(message[56:]),
 		unsent:   binary.NativeEndian.Uint32(message[60:]),
 		inode:    binary.NativeEndian.Uint32(message[68:]),
 	}
@@ -91,11 +90,8 @@ func parseDiag(message []byte) socket {
 		}
 		if binary.NativeEndian.Uint16(rest[2:]) == diagInfo {
 			var info unix.TCPInfo // older kernels fill less of it
-			copied := copy(unsafe.Slice((*byte)(unsafe.Pointer(&info)), unsafe.Sizeof(info)), rest[4:length])
-			s.timed = copied >= int(unsafe.Offsetof(info.Delivery_rate))
-			s.sinceSent = time.Duration(info.Last_data_sent) * time.Millisecond
-			s.sinceReceived = time.Duration(info.Last_data_recv) * time.Millisecond
-			s.segmentsOut, s.segmentsIn = info.Data_segs_out, info.Data_segs_in
+			copy(unsafe.Slice((*byte)(unsafe.Pointer(&info)), unsafe.Sizeof(info)), rest[4:length])
+			s.silence = time.Duration(min(info.Last_data_sent, info.Last_data_recv)) * time.Millisecond
 		}
 		rest = rest[min(align(length), len(rest)):]
 	}

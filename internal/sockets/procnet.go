@@ -30,13 +30,12 @@ func parseProcNet(table string, visit func(socket)) {
 		if len(fields) < 10 || fields[0] == "sl" {
 			continue
 		}
-		s := socket{
+		unsent, _, _ := strings.Cut(fields[4], ":")
+		visit(socket{
 			local: Port(last(fields[1], 16)), remote: Port(last(fields[2], 16)),
 			localIP: procIP(fields[1]), remoteIP: procIP(fields[2]),
-			state: state(last(fields[3], 16)), inode: uint32(last(fields[9], 10)),
-		}
-		s.interactive = len(fields) > 14 && last(fields[14], 10)&1 != 0
-		visit(s)
+			state: state(last(fields[3], 16)), inode: uint32(last(fields[9], 10)), unsent: uint32(last(unsent, 16)),
+		})
 	}
 }
 

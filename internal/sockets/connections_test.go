@@ -1,0 +1,84 @@
+package sockets
+
+import (
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+)
+
+func TestWhichConnectionsAreOpen(t *testing.T) {
+	here, there := netip.MustParseAddr("10.0.0.2"), netip.MustParseAddr("10.0.0.9")
+	served := func(state state, from netip.Addr, unsent uint32) socket {
+		return socket{state: state, local: 80, localIP: here, remote: 5000, remoteIP: from, unsent: unsent}
+	}
+	client := func(inode uint32) socket {
+		return socket{state: finWait2, local: 5000, localIP: here, remote: 80, remoteIP: here, inode: inode}
+	}
+	for name, c := range map[string]struct {
+		table []socket
+		open  int
+	}{
+		"established":                         {[]socket{served(established, there, 0)}, 1},
+		"half closed by another host":         {[]socket{served(closeWait, there, 0)}, 1},
+		"half closed by a local client":       {[]socket{served(closeWait, here, 0), client(7)}, 1},
+		"its local client has gone":           {[]socket{served(closeWait, here, 0), client(0)}, 0},
+		"gone, and not listed, as in gVisor":  {[]socket{served(closeWait, here, 0)}, 0},
+		"closed with some of the reply left":  {[]socket{served(finWait1, there, 900)}, 1},
+		"closed with only the FIN left":       {[]socket{served(finWait1, there, 1)}, 0},
+		"closed, but not yet by the client":   {[]socket{served(finWait2, there, 0)}, 0},
+		"the listener":                        {[]socket{served(listening, there, 128)}, 0},
+		"outgoing, to that port of elsewhere": {[]socket{{state: established, local: 5000, remote: 80, remoteIP: there, inode: 7}}, 0},
+	} {
+		if got := len(openTo([]Port{443, 80}, c.table)); got != c.open {
+			t.Errorf("%s: %d open, want %d", name, got, c.open)
+		}
+	}
+}
+
+func TestConnectionsThatTheTableHides(t *testing.T) {
+	table := []socket{{state: listening}, {state: established}, {state: closeWait}}
+	for total, want := range []uint64{0, 0, 0, 1, 2} {
+		if got := unlisted(table, uint64(total)); got != want {
+			t.Errorf("of %d: %d unlisted, want %d", total, got, want)
+		}
+	}
+}
+
+func TestKernelShowsAQueuedConnectionAndItsSilence(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	before, err := Arrivals()
+	must(t, err)
+	client, err := net.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	defer client.Close()
+
+	ports := []Port{Port(listener.Addr().(*net.TCPAddr).Port)}
+	for limit := time.Now().Add(30 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		open, err := new(Table).Connections(ports)
+		must(t, err)
+		if len(open) == 1 && open[0].Silence >= 50*time.Millisecond && open[0].Silence < time.Minute {
+			break
+		}
+		if time.Now().After(limit) {
+			t.Fatalf("got %v, want one connection that has been silent for a while", open)
+		}
+	}
+	if after, err := Arrivals(); err != nil || after <= before {
+		t.Errorf("arrivals went from %d to %d, %v", before, after, err)
+	}
+}
+
+func TestCounterIsFoundByName(t *testing.T) {
+	const snmp = "Ip: A PassiveOpens\nIp: 1 2\nIcmpMsg:\nTcp: MaxConn PassiveOpens CurrEstab\nTcp: -1 37 4\n"
+	if n, err := parseCounter(snmp, "PassiveOpens"); n != 37 || err != nil {
+		t.Errorf("got %d, %v; want 37", n, err)
+	}
+	for _, text := range []string{"", "Tcp: MaxConn\nTcp: -1\n", "Tcp: MaxConn PassiveOpens\nTcp: -1\n"} {
+		if _, err := parseCounter(text, "PassiveOpens"); err == nil {
+			t.Errorf("no error for %q", text)
+		}
+	}
+}
