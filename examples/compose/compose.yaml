@@ -1,18 +1,12 @@
-# docs/health.md gives the rule that ties the numbers together.
-# The image's ENTRYPOINT is /drainit, and its server listens on $PORT.
+# IMAGE has /usr/local/bin/drainit as its ENTRYPOINT, and a server on port 8080.
+# docs/kubernetes.md gives the rule that ties the numbers together.
 services:
   web:
     image: ${IMAGE:?name your image}
     stop_grace_period: 30s
     environment:
-      PORT: "8080"
-      DRAINIT_HEALTH_ADDR: "8081"
-      DRAINIT_DRAIN_DELAY: "5s"
-      DRAINIT_DRAIN_CONNECTIONS: "8080"
       DRAINIT_TIMEOUT: "28s"
+      DRAINIT_DRAIN_CONNECTIONS: "8080"
     healthcheck:
-      test: ["CMD", "/drainit", "probe"]
-      interval: 2s
-      retries: 1
-      timeout: 2s
-      start_period: 2m
+      test: [CMD, /usr/local/bin/drainit, probe, "tcp://localhost:8080"]
+      interval: 5s
