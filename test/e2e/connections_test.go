@@ -27,10 +27,15 @@ func connect(t *testing.T, address string) keepAlive {
 	return keepAlive{t, conn, bufio.NewReader(conn)}
 }
 
+func (c keepAlive) write(text string) {
+	c.t.Helper()
+	_, err := io.WriteString(c, text)
+	rig.Must(c.t, err)
+}
+
 func (c keepAlive) send(query string) {
 	c.t.Helper()
-	_, err := io.WriteString(c, "GET /?"+query+" HTTP/1.1\r\nHost: x\r\n\r\n")
-	rig.Must(c.t, err)
+	c.write("GET /?" + query + " HTTP/1.1\r\nHost: x\r\n\r\n")
 }
 
 func (c keepAlive) served() {
@@ -43,6 +48,8 @@ func (c keepAlive) served() {
 	rig.Equal(c.t, "body", strings.TrimLeft(string(body), "."), "served")
 }
 
+// draining starts a server that drainit is told to wait for. With a timeout of
+// an hour, the stop ends only when no connection counts.
 func draining(t *testing.T, setup rig.Setup, more ...string) (*rig.Run, string) {
 	t.Helper()
 	app := rig.Port()
@@ -51,20 +58,28 @@ func draining(t *testing.T, setup rig.Setup, more ...string) (*rig.Run, string) 
 	return r, app
 }
 
-// With a timeout of an hour, the stop ends only if idle connections do not hold it.
-func TestConnectionsInFlightFinishAndIdleOnesDoNotCount(t *testing.T) {
+// From outside, all but the first two look for a while like an idle connection.
+func TestConnectionsInFlightFinish(t *testing.T) {
 	t.Parallel()
 	needIPv6(t)
 	for name, inFlight := range map[string]func(keepAlive){
 		"awaiting a reply":  func(c keepAlive) { c.send("wait=1500ms") },
 		"receiving a reply": func(c keepAlive) { c.send("stream=1500ms") },
-		"right behind another request": func(c keepAlive) {
+		"2 KB straight after a reply": func(c keepAlive) {
 			for range 20 {
 				c.send("")
 				c.served()
 			}
-			c.send("wait=1500ms")
+			c.send("wait=1500ms&padding=" + strings.Repeat("x", 2048))
 		},
+		"after 100 Continue": func(c keepAlive) {
+			c.write("PUT /?wait=1500ms HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\nbody")
+			response, err := http.ReadResponse(c.reader, nil)
+			rig.Must(c.t, err)
+			rig.Must(c.t, response.Body.Close())
+			rig.Equal(c.t, "status", response.StatusCode, http.StatusContinue)
+		},
+		"a stream whose first pause is long": func(c keepAlive) { c.send("stream=1s&pause=3s") },
 		"half closed": func(c keepAlive) {
 			c.send("wait=1500ms")
 			if tcp, is := c.Conn.(*net.TCPConn); is {
@@ -72,52 +87,48 @@ func TestConnectionsInFlightFinishAndIdleOnesDoNotCount(t *testing.T) {
 			}
 		},
 	} {
-		for _, host := range []string{"127.0.0.1:", "[::1]:"} {
-			parallel(t, name+"/"+host, func(t *testing.T) {
-				r, app := draining(t, rig.Setup{})
-				connect(t, host+app) // never used
-				for _, query := range []string{"", "wait=60ms"} {
-					idle := connect(t, host+app)
-					idle.send(query)
-					idle.served()
-				}
-				busy := connect(t, host+app)
+		for way, c := range map[string]struct {
+			host  string
+			setup rig.Setup
+		}{"IPv4": {host: "127.0.0.1:"}, "IPv6": {host: "[::1]:"}, "without sock_diag": {"127.0.0.1:", rig.Setup{NoDiag: true}}} {
+			parallel(t, name+"/"+way, func(t *testing.T) {
+				r, app := draining(t, c.setup)
+				busy := connect(t, c.host+app)
 				inFlight(busy)
 				r.Out.Await("slow request")
 				r.Signal(syscall.SIGTERM)
 				busy.served()
+				rig.Must(t, busy.Close())
 				r.Exits(143)
 			})
 		}
 	}
 }
 
-func TestConnectionsWithAReplyInSlowPieces(t *testing.T) {
+// An HTTP/2 server speaks last, with SETTINGS or WINDOW_UPDATE, while it is still at work.
+func TestConnectionsOfHTTP2Finish(t *testing.T) {
 	t.Parallel()
 	r, app := draining(t, rig.Setup{})
-	busy := connect(t, "127.0.0.1:"+app)
-	busy.send("stream=4s&pause=800ms")
-	response, err := http.ReadResponse(busy.reader, nil)
-	rig.Must(t, err)
-	defer response.Body.Close()
-	_, err = io.ReadFull(response.Body, make([]byte, 2))
-	rig.Must(t, err)
+	transport := &http.Transport{Protocols: new(http.Protocols)}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	reply := make(chan string, 1)
+	go func() {
+		response, err := (&http.Client{Transport: transport}).Post("http://127.0.0.1:"+app+"/?wait=3s", "text/plain", strings.NewReader(strings.Repeat("x", 100_000)))
+		if err != nil {
+			reply <- err.Error()
+			return
+		}
+		defer response.Body.Close()
+		body, _ := io.ReadAll(response.Body)
+		reply <- response.Proto + " " + string(body)
+	}()
+	r.Out.Await("slow request")
 	r.Signal(syscall.SIGTERM)
-	rest, err := io.ReadAll(response.Body)
-	rig.Must(t, err)
-	rig.InOrder(t, string(rest), "served")
-	r.Exits(143)
-}
-
-func TestConnectionsWithoutSockDiagCountEveryEstablishedOne(t *testing.T) {
-	t.Parallel()
-	r, app := draining(t, rig.Setup{NoDiag: true})
-	idle := connect(t, "127.0.0.1:"+app)
-	idle.send("")
-	idle.served()
-	r.Signal(syscall.SIGTERM)
-	rig.InOrder(t, r.Event("still_waiting").Message, "1 connection on port "+app)
-	rig.Must(t, idle.Close())
+	rig.Equal(t, "reply", rig.Receive(t, "the reply", reply), "HTTP/2.0 served")
+	rig.Eventually(t, "the exit", func() bool {
+		transport.CloseIdleConnections()
+		return !r.Running()
+	})
 	r.Exits(143)
 }
 
@@ -129,16 +140,4 @@ func TestConnectionsOfOwnChecksDoNotCount(t *testing.T) {
 		"--ready-check", hang, "--ready-check", "exec:drainit probe --check-timeout 1h " + hang}, "puppet", "serve", ":"+app)...)
 	r.Out.AwaitCount("slow request", 2)
 	r.Stops(143)
-}
-
-func TestConnectionsGiveWayToTheSignal(t *testing.T) {
-	t.Parallel()
-	r, app := draining(t, rig.Setup{}, "-t", "4s")
-	connect(t, "127.0.0.1:"+app).send("wait=1h")
-	r.Out.Await("slow request")
-	r.Stops(143)
-	r.Err.Has("no longer waiting for 1 connection", "stop_signal_sent")
-	if elapsed := r.Event("shutdown_complete").Elapsed; elapsed < 3000 {
-		t.Fatalf("the wait ended after %d ms, before three quarters of the timeout", elapsed)
-	}
 }

@@ -1,0 +1,355 @@
+//go:build real
+
+package real
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/drainit/drainit/test/rig"
+	"github.com/drainit/drainit/test/trees"
+)
+
+// Each of these makes the file "begun", and answers 3 s later: Tomcat itself
+// allows a request 2 s. A signal ends a sleep early, so they watch the clock.
+const (
+	slowPHP    = `<?php touch("begun"); for ($t = microtime(true); microtime(true) < $t + 3;) usleep(9000); echo "served";`
+	slowRuby   = `run lambda { |env| File.write("begun", ""); t = Time.now; sleep 0.01 while Time.now < t + 3; [200, {}, ["served"]] }`
+	slowJSP    = `<% new java.io.File("begun").createNewFile(); Thread.sleep(3000); %>served`
+	slowPython = `import time
+def application(environ, start):
+    open("begun", "w").close()
+    end = time.time() + 3
+    while time.time() < end:
+        time.sleep(0.01)
+    start("200 OK", [("Content-Length", "6")])
+    return [b"served"]
+`
+)
+
+// server is a program that has a graceful signal, and that SIGTERM would cut short.
+type server struct {
+	section, program, configPath string
+	graceful                     syscall.Signal
+	// prepare returns the configuration, and a function that begins a slow
+	// request and returns another that checks its end.
+	prepare func(t *testing.T, dir, port string) (config string, begin func() (finished func()))
+}
+
+func finishes(t *testing.T, reply <-chan rig.Reply) func() {
+	return func() {
+		rig.Equal(t, "reply", rig.Receive(t, "the reply", reply), rig.Reply{Status: 200, Body: "served"})
+	}
+}
+
+func awaitFile(t *testing.T, dir, name string) {
+	t.Helper()
+	rig.Eventually(t, name, func() bool {
+		found, _ := filepath.Glob(filepath.Join(dir, name))
+		return len(found) > 0
+	})
+}
+
+var servers = []server{
+	{"nginx", "nginx", "/etc/nginx/nginx.conf", syscall.SIGQUIT, func(t *testing.T, dir, port string) (string, func() func()) {
+		const size = 600_000
+		rig.WriteFile(t, dir, "big", strings.Repeat("x", size), 0o644)
+		return fmt.Sprintf("pid %[1]s/pid; error_log stderr; events {} http { access_log off; server { listen 127.0.0.1:%[2]s; root %[1]s; limit_rate 200k; } }", dir, port),
+			func() func() {
+				response, err := http.Get("http://127.0.0.1:" + port + "/big")
+				rig.Must(t, err)
+				return func() {
+					defer response.Body.Close()
+					n, err := io.Copy(io.Discard, response.Body)
+					rig.Must(t, err)
+					rig.Equal(t, "bytes downloaded", n, size)
+				}
+			}
+	}},
+	{"Apache httpd", "apache2", "/etc/apache2/apache2.conf", syscall.SIGWINCH, func(t *testing.T, dir, port string) (string, func() func()) {
+		rig.WriteFile(t, dir, "slow.cgi", "#!/bin/sh\n: > begun; sleep 2; printf 'Content-Type: text/plain\\n\\nserved'\n", 0o755)
+		config := fmt.Sprintf("ServerName test\nServerRoot %[1]s\nDefaultRuntimeDir %[1]s\nPidFile pid\nErrorLog log\nListen 127.0.0.1:%[2]s\nUser nobody\nGroup nogroup\n", dir, port)
+		for _, module := range []string{"mpm_prefork", "authz_core", "alias", "cgi"} {
+			config += fmt.Sprintf("LoadModule %[1]s_module /usr/lib/apache2/modules/mod_%[1]s.so\n", module)
+		}
+		return config + "ScriptAlias /slow " + dir + "/slow.cgi\n", func() func() {
+			defer awaitFile(t, dir, "begun")
+			return finishes(t, rig.GetLater(port, "/slow"))
+		}
+	}},
+	{"HAProxy", "haproxy", "/etc/haproxy/haproxy.cfg", syscall.SIGUSR1, func(t *testing.T, _, port string) (string, func() func()) {
+		app := rig.Port()
+		backend := rig.Start(t, rig.Spec{Program: "puppet", Args: words{"serve", "127.0.0.1:" + app}})
+		backend.Out.Await("serving")
+		return haproxyDefaults + "listen web\n bind 127.0.0.1:" + port + "\n server app 127.0.0.1:" + app + "\n", func() func() {
+			defer backend.Out.Await("slow request")
+			return finishes(t, rig.GetLater(port, "/?wait=2s"))
+		}
+	}},
+	{"php-fpm", "php-fpm8.2", "/etc/php/8.2/fpm/php-fpm.conf", syscall.SIGQUIT, func(t *testing.T, dir, port string) (string, func() func()) {
+		script := rig.WriteFile(t, dir, "slow.php", slowPHP, 0o644)
+		// With no process_control_timeout, php-fpm cuts requests even on SIGQUIT.
+		return "[global]\nerror_log = " + dir + "/log\n[www]\nuser = nobody\ngroup = nogroup\npm = static\npm.max_children = 1\nlisten = 127.0.0.1:" + port + "\n",
+			func() func() {
+				client := rig.Start(t, rig.Spec{Program: rig.Need(t, "cgi-fcgi"), Args: words{"-bind", "-connect", "127.0.0.1:" + port},
+					Env: words{"REQUEST_METHOD=GET", "SCRIPT_FILENAME=" + script}})
+				awaitFile(t, dir, "begun")
+				return func() { client.Out.Await("served") }
+			}
+	}},
+}
+
+func TestServersFinishASlowRequest(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	for _, s := range servers {
+		for way, c := range map[string]struct {
+			script     string
+			stopSignal bool
+			exit       int
+		}{
+			"directly":                      {"", false, 0},
+			"exec'd by a script":            {`exec "$@"`, false, 0},
+			"as a script's child":           {`"$@"; echo over`, false, 143},
+			"with the image's STOPSIGNAL":   {"", true, 0},
+			"with STOPSIGNAL, as the child": {`"$@"; echo over`, true, 143},
+		} {
+			t.Run(s.section+"/"+way, func(t *testing.T) {
+				t.Parallel()
+				rig.Need(t, s.program)
+				dir, port := rig.Dir(t), rig.Port()
+				config, begin := s.prepare(t, dir, port)
+				args := recipe(t, s.section, s.configPath, rig.WriteFile(t, dir, "config", config, 0o644))
+				if c.script != "" {
+					args = append(words{"sh", "-c", c.script, "sh"}, args[1:]...)
+				}
+				r := rig.Start(t, rig.Spec{Dir: dir, Args: args})
+				awaitPort(t, port)
+				if s.program == "haproxy" { // its master discards SIGUSR1 until it has re-executed itself
+					r.Err.Await("Loading success")
+					rig.Eventually(t, "the master to sleep", func() bool { return trees.Case{}.Settled(r.PID()) })
+				}
+				finished := begin()
+				if c.stopSignal {
+					r.Signal(s.graceful)
+				} else {
+					r.Signal(syscall.SIGTERM)
+				}
+				finished()
+				r.Exits(c.exit)
+				r.Event("shutdown_requested")
+			})
+		}
+	}
+}
+
+func TestApplicationServersFinishASlowRequest(t *testing.T) {
+	t.Parallel()
+	type files = map[string]string
+	python := files{"app.py": slowPython}
+	uwsgi := words{"uwsgi", "--plugin", "python3", "--http-socket", ":8000", "--wsgi-file", "app.py"}
+	for name, c := range map[string]struct {
+		recipe  string
+		command words // in place of a recipe
+		files   files
+		signal  syscall.Signal
+		exit    int
+	}{
+		"uWSGI":                {"uWSGI", nil, python, syscall.SIGTERM, 0},
+		"uWSGI, die-on-term":   {"", append(uwsgi, "--master", "--die-on-term"), python, syscall.SIGTERM, 0},
+		"uWSGI, no master":     {"", uwsgi, python, syscall.SIGTERM, 30},
+		"gunicorn on INT":      {"", words{"/usr/bin/gunicorn", "--bind", ":8000", "app"}, python, syscall.SIGINT, 0},
+		"python -m gunicorn":   {"", words{"/usr/bin/python3", "-m", "gunicorn", "--bind", ":8000", "app"}, python, syscall.SIGINT, 0},
+		"unicorn":              {"unicorn", nil, files{"config.ru": slowRuby}, syscall.SIGTERM, 0},
+		"php -S":               {"php -S", nil, files{"index.php": slowPHP}, syscall.SIGTERM, 143},
+		"Python's http.server": {"", words{"/usr/bin/python3", "-c", "import app, wsgiref.simple_server as s; s.make_server('', 8000, app.application).serve_forever()"}, python, syscall.SIGTERM, 143},
+		"Tomcat": {"Tomcat", nil, files{
+			"webapps/ROOT/index.jsp": slowJSP, "temp/empty": "",
+			"conf/server.xml": `<Server port="-1"><Service name="s"><Connector port="8000"/><Engine name="e" defaultHost="h"><Host name="h"/></Engine></Service></Server>`,
+			"conf/web.xml": `<web-app><servlet><servlet-name>jsp</servlet-name><servlet-class>org.apache.jasper.servlet.JspServlet</servlet-class></servlet>
+				<servlet-mapping><servlet-name>jsp</servlet-name><url-pattern>*.jsp</url-pattern></servlet-mapping></web-app>`,
+		}, syscall.SIGTERM, 143},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir, port := rig.Dir(t), rig.Port()
+			for name, text := range c.files {
+				rig.WriteFile(t, dir, name, strings.ReplaceAll(text, "8000", port), 0o644)
+			}
+			args := words{"--"}
+			for _, word := range c.command {
+				args = append(args, strings.ReplaceAll(word, "8000", port))
+			}
+			if c.recipe != "" {
+				args = recipe(t, c.recipe, "8000", port)
+			}
+			rig.Need(t, args[1])
+			r := rig.Start(t, rig.Spec{Dir: dir, Args: args, Env: words{"CATALINA_BASE=" + dir}})
+			awaitPort(t, port)
+			path := "/"
+			if name == "Tomcat" {
+				path, _ = "/index.jsp", rig.AwaitStatus(t, port, "/missing", 404)
+			}
+			finished := finishes(t, rig.GetLater(port, path))
+			awaitFile(t, dir, "begun")
+			r.Signal(c.signal)
+			finished()
+			r.Exits(c.exit)
+			rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome == "killed", false)
+			r.Err.Lacks("reloading")
+		})
+	}
+}
+
+// streamingNginx returns drainit with an nginx that is passing on a stream of the given length.
+func streamingNginx(t *testing.T, length string, flags ...string) (*rig.Run, <-chan rig.Reply) {
+	t.Helper()
+	rig.NeedRoot(t)
+	rig.Need(t, "nginx")
+	dir, port, app := rig.Dir(t), rig.Port(), rig.Port()
+	backend := rig.Start(t, rig.Spec{Program: "puppet", Args: words{"serve", "127.0.0.1:" + app}})
+	backend.Out.Await("serving")
+	config := fmt.Sprintf("pid %s/pid; error_log stderr notice; events {} http { access_log off; server { listen 127.0.0.1:%s; "+
+		"location / { proxy_pass http://127.0.0.1:%s; proxy_buffering off; } } }", dir, port, app)
+	r := rig.Drain(t, append(flags, recipe(t, "nginx", "/etc/nginx/nginx.conf", rig.WriteFile(t, dir, "config", config, 0o644))...)...)
+	awaitPort(t, port)
+	reply := rig.GetLater(port, "/?pause=200ms&stream="+length)
+	backend.Out.Await("slow request")
+	return r, reply
+}
+
+func TestNginxWithAnEndlessStreamIsEndedBeforeSIGKILL(t *testing.T) {
+	t.Parallel()
+	r, _ := streamingNginx(t, "1h", "--timeout", "8s")
+	r.Stops(0)
+	r.Err.Has("(SIGQUIT) received", "(SIGTERM) received")
+	if elapsed := r.Event("shutdown_complete").Elapsed; elapsed < 6000 {
+		t.Errorf("the stream was cut after %d ms, before three quarters of the timeout", elapsed)
+	}
+}
+
+// The stream outlasts the 10 s that drainit assumes of an unknown platform.
+func TestNginxIsNeverCutWithNoTimeout(t *testing.T) {
+	t.Parallel()
+	r, reply := streamingNginx(t, "12s")
+	r.Stops(0)
+	rig.InOrder(t, rig.Receive(t, "the reply", reply).Body, "served")
+	r.Err.Lacks("(SIGTERM) received")
+}
+
+// Go catches every signal, so it seems to handle the one that the name suggests.
+func TestProgramThatOnlyHasAServersNameGetsTheRequestedSignal(t *testing.T) {
+	t.Parallel()
+	for _, name := range (words{"httpd", "haproxy", "nginx", "unicorn"}) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			program := filepath.Join(rig.Dir(t), name)
+			run(t, "", "cp", rig.Puppet(), program)
+			worker, server := rig.Drain(t, program, "worker", "-drain", "0s"), rig.Drain(t, program, "serve", ":"+rig.Port())
+			worker.Out.Await("worker ready")
+			server.Out.Await("serving")
+			server.Signal(syscall.SIGTERM)
+			worker.Stops(0)
+			worker.Out.Has("worker got TERM", "worker done")
+			server.Exits(143)
+		})
+	}
+}
+
+// The test's signal comes from outside the PID namespace, as a runtime's does.
+func TestWorkerBuiltOnAServersImageStopsOnItsSTOPSIGNAL(t *testing.T) {
+	t.Parallel()
+	const worker = `pcntl_async_signals(true); pcntl_signal(SIGTERM, function () { echo "got TERM\n"; sleep(1); echo "done\n"; exit(0); });
+		echo "ready\n"; for (;;) sleep(1);`
+	const pythonWorker = `import signal, sys, time
+def stop(*_): print("got TERM"); time.sleep(1); print("done"); sys.exit(0)
+signal.signal(signal.SIGTERM, stop); print("ready"); time.sleep(3600)`
+	for _, c := range []struct {
+		image   string
+		signal  syscall.Signal
+		command words
+	}{
+		{"php:apache", syscall.SIGWINCH, words{"php", "-r", worker}},
+		{"php:fpm", syscall.SIGQUIT, words{"php", "-r", worker}},
+		{"nginx", syscall.SIGQUIT, words{"/usr/bin/python3", "-uc", pythonWorker}},
+		{"haproxy", syscall.SIGUSR1, words{"/usr/bin/python3", "-uc", pythonWorker}},
+	} {
+		t.Run(c.image, func(t *testing.T) {
+			t.Parallel()
+			rig.Need(t, c.command[0])
+			r := rig.Drain(t, c.command...)
+			r.Out.Await("ready")
+			r.Signal(c.signal)
+			r.Exits(0)
+			r.Out.Has("got TERM", "done")
+		})
+	}
+}
+
+// postgres is a running server, under drainit with no flag but the user.
+type postgres struct {
+	*rig.Run
+	bin, dir, port string
+}
+
+func startPostgres(t *testing.T) postgres {
+	t.Helper()
+	rig.NeedRoot(t)
+	bins, _ := filepath.Glob("/usr/lib/postgresql/*/bin")
+	if len(bins) == 0 {
+		rig.Skip(t, "postgresql")
+	}
+	p := postgres{bin: bins[0], dir: rig.Dir(t), port: rig.Port()}
+	spec := rig.Spec{Dir: p.dir, Env: words{rig.SearchPath() + ":" + p.bin, "PGPORT=" + p.port}}
+	spec.Args = words{"--user", "postgres", "initdb", "--no-sync", "-A", "trust", "data"}
+	rig.Start(t, spec).Exits(0)
+	spec.Args = append(recipe(t, "PostgreSQL", "/var/lib/postgresql/data", "data"), "-k", p.dir)
+	p.Run = rig.Start(t, spec)
+	p.Err.Await("ready to accept connections")
+	return p
+}
+
+func (p postgres) connect(t *testing.T, port string) *rig.Run {
+	t.Helper()
+	client := rig.Start(t, rig.Spec{Program: p.bin + "/psql", Args: words{"-h", "127.0.0.1", "-p", port, "-U", "postgres"}})
+	client.Tell("select 'connected';")
+	client.Out.Await("connected")
+	return client
+}
+
+func TestPostgreSQLWithAnIdleClientShutsDownCleanly(t *testing.T) {
+	t.Parallel()
+	p := startPostgres(t)
+	p.connect(t, p.port)
+	p.Stops(0)
+	p.Err.Has("smart shutdown request", "fast shutdown request", "database system is shut down")
+	if elapsed := p.Event("shutdown_complete").Elapsed; elapsed < 7500 {
+		t.Errorf("the client was cut after %d ms, before three quarters of the window", elapsed)
+	}
+	rig.Equal(t, "state", regexp.MustCompile(`cluster state: +(.*)`).FindStringSubmatch(run(t, p.dir, p.bin+"/pg_controldata", "data"))[1], "shut down")
+}
+
+func TestPgBouncerFinishesATransactionAndLeavesIdleClients(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "pgbouncer")
+	p, port := startPostgres(t), rig.Port()
+	config := rig.WriteFile(t, p.dir, "pgbouncer.ini", "[databases]\npostgres = host=127.0.0.1 user=postgres port="+p.port+
+		"\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = "+port+"\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n", 0o644)
+	r := rig.Drain(t, recipe(t, "PgBouncer", "/etc/pgbouncer/pgbouncer.ini", config)...)
+	awaitPort(t, port)
+	p.connect(t, port)
+	busy := p.connect(t, port)
+	busy.Tell("begin;")
+	busy.Out.Await("BEGIN")
+	r.Signal(syscall.SIGTERM)
+	r.Err.Await("got SIGINT")
+	busy.Tell("select pg_sleep(3); commit;")
+	busy.Out.Await("COMMIT")
+	r.Exits(0)
+}
