@@ -104,7 +104,8 @@ func newSupervisor(base site, signals *forward.Receiver) *supervisor {
 	s.stopper = forward.NewStopper(s.loop, s.view, &s.terminal, s.journal, s.emit)
 	s.forwarder = forward.NewForwarder(s.stopper)
 	s.holds = newHoldGate(&s.site, s.stopper)
-	hooks, traffic := newStopHooks(&s.site, func() int { return s.state.ExitCode() }), newTraffic(&s.site)
+	hooks := newStopHooks(&s.site, func() int { return s.state.ExitCode() })
+	traffic := newTraffic(&s.site, func() uint64 { return s.startup.endpoints.Accepted() })
 	s.startup = &startup{site: &s.site, signals: signals, journal: s.journal, checks: s.checks, holds: s.holds, memory: s.memory, hooks: hooks, traffic: traffic}
 
 	s.stages = map[lifecycle.Stage]stageHandler{

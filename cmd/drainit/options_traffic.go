@@ -3,24 +3,43 @@ package main
 import (
 	"strings"
 
-	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/supervisor"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 func (s *settings) trafficOptions() []option {
-	l := &s.Lifecycle
 	return []option{
-		{name: "drain-delay", value: "DUR", fallback: "0", set: into(&l.DrainDelay, readDelay),
-			help: "Keep serving this long after readiness fails. It must be below the timeout."},
-		{name: "drain-connections", value: "PORT", set: s.setDrainPort,
-			help: "Then wait for the requests in flight on this port."},
+		{name: "drain-delay", value: "DUR", fallback: "auto", set: s.setDrainDelay,
+			help: "Keep serving this long after readiness fails. It must be below the timeout. " +
+				"`auto` is 0, except for a server on Kubernetes: until no new connection has come for 1 s, and at most 5 s."},
+		{name: "drain-connections", value: "PORTS", fallback: "auto", set: s.setDrainConnections,
+			help: "Then wait for the connections to these ports to close, as in `8080,9090`, or for `none`. " +
+				"`auto` waits, for at most half of the window, where the stop signal would cut requests."},
 	}
 }
 
-func (s *settings) setDrainPort(text string) (err error) {
-	s.Lifecycle.DrainConnections = lifecycle.DrainPorts
-	if s.DrainPort = strings.TrimSpace(text); !strings.Contains(text, "${") {
-		_, err = health.ParseAddress(text)
+func (s *settings) setDrainDelay(text string) (err error) {
+	l := &s.Lifecycle
+	if l.DrainDelay, l.AwaitQuiet = 0, false; fold(text) == "auto" {
+		l.AwaitQuiet = s.platform.Kubernetes
+	} else if l.DrainDelay, err = readDelay(text); err != nil {
+		return hint.With(err, hint.Of(err)+", or auto")
 	}
-	return err
+	return nil
+}
+
+func (s *settings) setDrainConnections(text string) error {
+	switch mode := &s.Lifecycle.DrainConnections; fold(text) {
+	case "auto":
+		*mode = lifecycle.DrainAuto
+	case "none":
+		*mode = lifecycle.DrainNone
+	default:
+		*mode, s.DrainPorts = lifecycle.DrainPorts, strings.TrimSpace(text)
+		if _, err := supervisor.ParsePorts(text); err != nil && !strings.Contains(text, "${") {
+			return hint.With(err, "write auto, none, or ports such as 8080,9090")
+		}
+	}
+	return nil
 }

@@ -4,12 +4,9 @@ package real
 
 import (
 	"context"
-	"io"
-	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -88,31 +85,47 @@ func TestRollingRestartBehindHAProxy(t *testing.T) {
 	}
 }
 
-// Not parallel: the half second is what drainit promises, so it is checked.
-func TestStopFollowsTheLastRequest(t *testing.T) {
-	app := rig.Port()
-	r := rig.Drain(t, "--drain-connections", app, "-t", "1m", "puppet", "serve", "127.0.0.1:"+app)
-	r.Out.Await("serving")
-	keepAlive := &http.Client{Transport: &http.Transport{}}
-	defer keepAlive.CloseIdleConnections()
-	response, err := keepAlive.Get("http://127.0.0.1:" + app)
-	rig.Must(t, err)
-	_, _ = io.Copy(io.Discard, response.Body)
-	rig.Must(t, response.Body.Close())
+// gVisorTraffic runs inside the sandbox, which has no network but its own. The
+// server rests between connections, while the next ones wait where gVisor does
+// not show them.
+const gVisorTraffic = `import socket, subprocess, sys, time
+server = """import socket, sys, time
+listener = socket.create_server(("", 8080))
+print("serving", flush=True)
+while True:
+    connection, _ = listener.accept()
+    connection.sendall(b"served")
+    connection.close()
+    time.sleep(float(sys.argv[1]))"""
 
-	reply := rig.GetLater(app, "/?wait=3s")
-	r.Out.Await("slow request")
-	r.Signal(syscall.SIGTERM)
-	finishes(t, reply)()
-	answered := time.Now()
-	r.Exits(143)
-	signalled, err := time.Parse(time.RFC3339, r.Event("stop_signal_sent").Time)
-	rig.Must(t, err)
-	if gap := signalled.Sub(answered); gap > 500*time.Millisecond {
-		t.Errorf("the stop signal came %s after the reply", gap)
-	} else {
-		t.Logf("the stop signal came %s after the reply", gap.Round(time.Millisecond))
-	}
+def stop_during(requests, rest, env):
+    drainit = subprocess.Popen([sys.argv[1], "-t", "10m", sys.executable, "-c", server, rest], env=env, stdout=subprocess.PIPE)
+    drainit.stdout.readline()
+    print(*requests(drainit), drainit.wait(), flush=True)
+
+def connect(): return socket.create_connection(("127.0.0.1", 8080))
+
+def queued(drainit):
+    clients = [connect() for _ in range(4)]
+    drainit.terminate()
+    return ["queued:"] + [c.recv(9).decode() for c in clients]
+
+def late(drainit):
+    drainit.terminate()
+    return ["late:"] + [time.sleep(0.1) or connect().recv(9).decode() for _ in range(20)][-1:]
+
+stop_during(queued, "0.5", {"DRAINIT_DRAIN_CONNECTIONS": "8080"})
+stop_during(late, "0", {"KUBERNETES_SERVICE_HOST": "kubernetes.invalid"})
+`
+
+func TestTrafficUnderGVisor(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	r := rig.Start(t, rig.Spec{Program: rig.Need(t, "runsc"), Args: words{"--root", rig.Dir(t), "--network", "none", "--ignore-cgroups",
+		"do", rig.Need(t, "/usr/bin/python3"), "-c", gVisorTraffic, rig.Drainit()}})
+	r.Exits(0)
+	r.Out.Has("queued: served served served served 143", "late: served 143")
+	r.Err.Has("traffic has moved")
 }
 
 func TestCurlAndPromtool(t *testing.T) {
