@@ -95,7 +95,7 @@ func parse(args []string, env environ.Env, groups []group, interspersed bool) (*
 	}
 	for _, flag := range line.flags {
 		if err := flag.set(flag.text); err != nil {
-			return line, invalid("--"+flag.name, flag.text, err)
+			return line, invalid("--"+flag.name, flag.shown(flag.text), err)
 		}
 	}
 	return line, nil
@@ -207,10 +207,18 @@ func (line *commandLine) applyVariable(o *option, env environ.Env) error {
 			continue
 		}
 		if err := o.set(strings.TrimSuffix(value, "\r")); err != nil {
-			return invalid(o.variable()+" (--"+o.name+")", value, err)
+			return invalid(o.variable()+" (--"+o.name+")", o.shown(value), err)
 		}
 	}
 	return nil
+}
+
+// shown returns what an error may quote of a value. A variable's may be a password.
+func (o *option) shown(text string) string {
+	if name, _, assigns := strings.Cut(text, "="); assigns && o.name == "env" {
+		return name + "=..."
+	}
+	return text
 }
 
 func invalid(source, text string, err error) error {
