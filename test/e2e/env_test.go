@@ -7,15 +7,6 @@ import (
 	"github.com/drainit/drainit/test/rig"
 )
 
-// printed runs drainit to a clean exit with no warning, and returns its stdout.
-func printed(t *testing.T, spec rig.Spec) string {
-	t.Helper()
-	r := rig.Start(t, spec)
-	r.Exits(0)
-	r.Err.Lacks("WARNING")
-	return r.Out.String()
-}
-
 func TestEnvFileOfAWebApplication(t *testing.T) {
 	t.Parallel()
 	const file = `# The application
@@ -49,7 +40,7 @@ Logging:LogLevel=Warning
 `
 	for saved, text := range map[string]string{"on Linux": file, "on Windows": "\uFEFF" + strings.ReplaceAll(file, "\n", "\r\n")} {
 		path := rig.WriteFile(t, rig.Dir(t), ".env", text, 0o600)
-		_, got, _ := strings.Cut(printed(t, rig.Spec{Env: flags{"HOST=db"}, Args: flags{"--env-file", path, "env"}}), "\n") // after PATH
+		_, got, _ := strings.Cut(output(t, rig.Spec{Env: flags{"HOST=db"}, Args: flags{"--env-file", path, "env"}}), "\n") // after PATH
 		rig.Equal(t, "the environment from a file saved "+saved, got, want)
 	}
 }
@@ -69,7 +60,7 @@ func TestEnvDefaultsOverrideNothing(t *testing.T) {
 	t.Parallel()
 	dir := rig.Dir(t)
 	rig.WriteFile(t, dir, "production.env", "A=file\nB=${A}\n", 0o600)
-	rig.Equal(t, "values", printed(t, rig.Spec{Dir: dir, Env: flags{"A=given", "STAGE=production"}, Args: with(
+	rig.Equal(t, "values", output(t, rig.Spec{Dir: dir, Env: flags{"A=given", "STAGE=production"}, Args: with(
 		flags{"--env-defaults", "local.env", "--env-defaults", "${STAGE}.env"}, "printenv", "A", "B")}), "given\ngiven\n")
 }
 
@@ -130,9 +121,9 @@ func TestEnvGivesAHookItsOwnVariables(t *testing.T) {
 func TestEnvListInTheServicesArguments(t *testing.T) {
 	t.Parallel()
 	spec := rig.Spec{Env: flags{`JAVA_OPTS=-Xmx1g -Dname="a b" -Dhosts=c|d`}, Args: flags{"--expand", "printf", "[%s]", "${JAVA_OPTS[@]}", "${NONE[@]}"}}
-	rig.Equal(t, "arguments", printed(t, spec), "[-Xmx1g][-Dname=a b][-Dhosts=c|d]")
+	rig.Equal(t, "arguments", output(t, spec), "[-Xmx1g][-Dname=a b][-Dhosts=c|d]")
 	spec.Args = spec.Args[1:]
-	rig.Equal(t, "arguments without --expand", printed(t, spec), "[${JAVA_OPTS[@]}][${NONE[@]}]")
+	rig.Equal(t, "arguments without --expand", output(t, spec), "[${JAVA_OPTS[@]}][${NONE[@]}]")
 }
 
 func TestEnvThatIsRequiredStopsTheStart(t *testing.T) {
