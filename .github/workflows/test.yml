@@ -30,7 +30,7 @@ jobs:
       - name: Install what the tests run
         run: |
           sudo apt-get update
-          sudo apt-get install -y --no-install-recommends busybox-static libcap2-bin qemu-user-static
+          sudo apt-get install -y --no-install-recommends qemu-user-static
       # Some tests change user, and Ubuntu denies user namespaces to all but root.
       - name: Test
         run: |
