@@ -14,7 +14,9 @@ import (
 func (v *View) Tell(id process.ID, sig syscall.Signal, assumeHandler bool) bool {
 	p := process.Process{ID: id, Parent: self}
 	if !v.blind() {
-		p, _ = procfs.Read(id.PID)
+		if seen, err := procfs.Read(id.PID); err == nil { // hidepid may hide it
+			p = seen
+		}
 	}
 	var targets []process.Process
 	switch {

@@ -18,6 +18,9 @@ const (
 	stoppingPause = 20 * time.Millisecond
 )
 
+// restPerHolder keeps prune to about 1% of a core.
+const restPerHolder = 2 * time.Millisecond
+
 // holders is the set of open holds. A hold ends with its process, which a closed
 // connection does not show: a child may have inherited it, and hold-process
 // needs none.
@@ -25,10 +28,10 @@ const (
 // A stop waits for the last hold only, and one living holder proves that it must
 // go on waiting. So one is watched at a time, however many there are.
 type holders struct {
-	loop    *poll.Loop
-	changed func(open bool)
-	open    map[*client]bool
-	pruneAt int // the size at which the dead that nobody watched are looked for
+	loop     *poll.Loop
+	changed  func(open bool)
+	open     map[*client]bool
+	prunedAt time.Duration
 
 	watched *client
 	pidfd   int
@@ -43,10 +46,7 @@ func newHolders(loop *poll.Loop, changed func(open bool)) *holders {
 }
 
 func (h *holders) add(c *client) {
-	if len(h.open) >= h.pruneAt {
-		h.prune()
-		h.pruneAt = 2*len(h.open) + 16
-	}
+	h.prune() // or the dead would pile up beside a holder that lives long
 	if h.open[c] {
 		return
 	}
@@ -108,8 +108,14 @@ func (h *holders) unwatch() {
 	h.watched, h.pidfd = nil, -1
 }
 
-// prune ends the holds of all who have died.
+// prune ends the holds of all who have died. It reads /proc for each holder, so
+// it does nothing if it ran a short while ago, and the more holders, the longer.
 func (h *holders) prune() {
+	now := h.loop.Now()
+	if now < h.prunedAt+time.Duration(len(h.open))*restPerHolder {
+		return
+	}
+	h.prunedAt = now
 	alive := map[process.ID]bool{} // one process may have many holds
 	for c := range h.open {
 		if alive[c.ID] = alive[c.ID] || !gone(c.ID); !alive[c.ID] {
@@ -124,10 +130,10 @@ func gone(id process.ID) bool {
 	if _, err := unix.Getpgid(id.PID); errors.Is(err, unix.ESRCH) {
 		return true
 	}
-	if !procfs.Usable() {
+	if !procfs.Usable() || procfs.Alive(id) {
 		return false
 	}
+	// It may only be hidden, or have been when its hold began, so that its start is unknown.
 	p, err := procfs.Read(id.PID)
-	// The start is unknown if /proc could not be read when the hold began.
 	return err == nil && (p.State == process.Zombie || id.Start != 0 && p.Start != id.Start)
 }

@@ -197,8 +197,8 @@ func reply(fd int, line string) bool {
 	return n == len(line)+1
 }
 
-// Open returns the open holds, in no order. It looks at every holder, so it is
-// for reports: a wait needs only Host.Changed. The next call reuses the slice.
+// Open returns the open holds, in no order. A holder that has just died may be
+// among them. The next call reuses the slice.
 func (s *Server) Open() []Hold {
 	s.holders.prune()
 	s.report = s.report[:0]

@@ -150,8 +150,9 @@ func TestHoldNotifiesItsCommand(t *testing.T) {
 		setup   rig.Setup
 		command flags
 	}{
-		"itself":        {command: flags{"sh", "-c", job}},
-		"with no /proc": {rig.Setup{Proc: rig.NoProc}, flags{"sh", "-c", job}},
+		"itself":           {command: flags{"sh", "-c", job}},
+		"behind a wrapper": {command: flags{"sh", "-c", `sh -c "$0"; exit`, job}},
+		"with no /proc":    {rig.Setup{Proc: rig.NoProc}, flags{"sh", "-c", job}},
 	} {
 		parallel(t, name, func(t *testing.T) {
 			r := rig.Start(t, rig.Spec{Setup: c.setup, Args: with(flags{"--holds", "drainit", "hold", "--notify", "usr1"}, c.command...)})
@@ -164,6 +165,16 @@ func TestHoldNotifiesItsCommand(t *testing.T) {
 			rig.Equal(t, "output", r.Out.String(), "working\ntold\nsaved\n")
 		})
 	}
+}
+
+func TestHoldNotifiesAHiddenHolder(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	r := rig.Start(t, rig.Spec{Setup: rig.Setup{Proc: rig.HiddenProc, User: 4321}, Dir: "/",
+		Args: flags{"--holds", "drainit", "hold", "--notify", "INT", "puppet", "worker", "-undumpable", "-drain", "10ms"}})
+	r.Out.Await("worker ready")
+	r.Stops(0)
+	r.Out.Has("worker got INT", "worker done")
 }
 
 func TestHoldNotifyWaitsForAHandler(t *testing.T) {
