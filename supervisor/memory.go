@@ -15,30 +15,32 @@ import (
 // memoryWatch begins a stop at the mark of --stop-at-memory, and counts the kernel's kills.
 type memoryWatch struct {
 	*site
-	started bool
-	group   memory.Group
-	watch   *memory.Watch // nil with no mark
-	meter   *memory.Meter // nil until the usage is asked for
+	searched bool
+	group    memory.Group
+	watch    *memory.Watch // nil with no mark, and during a stop
+	meter    *memory.Meter // nil until the usage is asked for
+}
+
+// find is put off until it is needed, to keep it out of the service's way at the start.
+func (m *memoryWatch) find() memory.Group {
+	if !m.searched {
+		m.group, m.searched = memory.Find(""), true
+	}
+	return m.group
 }
 
 // prepare refuses a mark that cannot be watched.
 func (m *memoryWatch) prepare() (err error) {
 	if m.config.MemoryMark.IsSet() {
-		m.group = memory.Find("")
-		m.watch, err = m.group.Watch(m.loop, m.config.MemoryMark, m.reached)
+		m.watch, err = m.find().Watch(m.loop, m.config.MemoryMark, m.reached)
 	}
 	return err
 }
 
-// start is called for each run of --repeat too.
+// start is called each time that the service starts.
 func (m *memoryWatch) start() {
-	if m.started {
-		return
-	}
-	m.started = true
-	if m.watch == nil {
-		m.group = memory.Find("")
-	} else {
+	m.find() // kills are counted from here at the latest
+	if m.watch != nil {
 		m.watch.Start()
 	}
 }
@@ -46,12 +48,13 @@ func (m *memoryWatch) start() {
 func (m *memoryWatch) stop() {
 	if m.watch != nil {
 		m.watch.Stop()
+		m.watch = nil
 	}
 }
 
-// usage returns zeros before the service starts, and where there is no cgroup to see.
+// usage returns zeros where there is no cgroup to see.
 func (m *memoryWatch) usage() memory.Usage {
-	if m.meter == nil && m.group.Found() {
+	if m.meter == nil && m.find().Found() {
 		m.meter, _ = m.group.Open()
 	}
 	if m.meter == nil {

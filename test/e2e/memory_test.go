@@ -101,9 +101,7 @@ func TestMemoryStopHasATimeout(t *testing.T) {
 	r := g.drain(with(flags{"--stop-at-memory=90%"}, stubborn...)...)
 	r.Out.Await("ready")
 	g.set(95, 0)
-	if r.Event("shutdown_requested").Timeout == 0 {
-		t.Error("the stop could last for ever")
-	}
+	rig.Equal(t, "timeout", r.Event("shutdown_requested").Timeout, 10000)
 }
 
 func TestMemoryStopLetsARepeatedJobFinish(t *testing.T) {
@@ -128,4 +126,34 @@ func TestMemoryMarkDoesNotFailARequestedStop(t *testing.T) {
 	g.set(95, 0)
 	r.Exits(0)
 	r.Err.Lacks("memory_high")
+}
+
+func TestMemoryMarkThatCannotBeReachedIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		cgroup
+		mark string
+		says flags
+	}{
+		{newCgroup(t, 0), "90%", flags{"no memory limit", "--memory", "900Mi"}},
+		{newCgroup(t, 100), "1Gi", flags{"limit of 100 MiB", "90%"}},
+		{cgroup{t, rig.Dir(t)}, "900Mi", flags{"no memory cgroup"}},
+		{newCgroup(t, 100), "90", flags{"no unit", "90%"}},
+	} {
+		r := c.drain("--stop-at-memory", c.mark, "--pre-start", "echo hook", "echo", "started")
+		r.Exits(125)
+		r.Err.Has(c.says...)
+		rig.Equal(t, "output", r.Out.String(), "")
+	}
+}
+
+func TestMemoryIsInTheMetrics(t *testing.T) {
+	t.Parallel()
+	g, port := newCgroup(t, 100), rig.Port()
+	g.drain("--health-addr", port, "sleep", "1000")
+	for _, usage := range []int{30, 50} {
+		g.set(usage, 10)
+		rig.InOrder(t, rig.AwaitStatus(t, port, "/metrics", 200),
+			fmt.Sprintf("\ndrainit_memory_working_set_bytes %d\n", (usage-10)<<20), "\ndrainit_memory_limit_bytes 104857600\n")
+	}
 }

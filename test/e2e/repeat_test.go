@@ -117,6 +117,14 @@ func TestRepeatStopsWhatEarlierRunsLeft(t *testing.T) {
 	r.Out.Has("worker got TERM", "worker done")
 }
 
+func TestRepeatNamesACommandThatHasGone(t *testing.T) {
+	t.Parallel()
+	job := rig.WriteFile(t, rig.Dir(t), "job", "#!/bin/sh\nrm \"$0\"\n", 0o755)
+	r := rig.Drain(t, "--repeat", job)
+	r.Exits(127)
+	r.Err.Has("cannot run " + job)
+}
+
 func TestInterruptedJobFailsByDefault(t *testing.T) {
 	t.Parallel()
 	const indexed = "KUBERNETES_SERVICE_HOST=h JOB_COMPLETION_INDEX=0"
@@ -144,4 +152,12 @@ func TestInterruptedJobFailsByDefault(t *testing.T) {
 			rig.Start(t, rig.Spec{Env: env, Args: with(given, "true")}).Exits(0) // a task that was not interrupted
 		})
 	}
+}
+
+func TestRepeatTellsALongJobOfTheStop(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "--repeat", "--holds", "drainit", "hold", "--notify", "USR2", "puppet", "signals", "USR2")
+	r.Out.Await("listening")
+	r.Stops(0)
+	rig.Equal(t, "output", r.Out.String(), "listening\ngot USR2.\n")
 }
