@@ -68,10 +68,14 @@ func (s socket) awaited(localClients map[netip.AddrPort]bool) bool {
 
 // unlisted returns how many of the total of established connections the table
 // lacks. gVisor lists only sockets that have a descriptor, and so leaves out
-// those that wait to be accepted; which port they are for is unknown.
+// those that wait to be accepted; which port they are for is unknown. Linux
+// lists them all, and its total may also cover half-closed ones.
 func unlisted(all []socket, total uint64) uint64 {
+	if !slices.ContainsFunc(all, func(s socket) bool { return s.state == listening && s.timerless }) {
+		return 0
+	}
 	for _, s := range all {
-		if total > 0 && (s.state == established || s.state == closeWait) {
+		if total > 0 && s.state == established {
 			total--
 		}
 	}

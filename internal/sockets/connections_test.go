@@ -37,10 +37,19 @@ func TestWhichConnectionsAreOpen(t *testing.T) {
 }
 
 func TestConnectionsThatTheTableHides(t *testing.T) {
-	table := []socket{{state: listening}, {state: established}, {state: closeWait}}
-	for total, want := range []uint64{0, 0, 0, 1, 2} {
-		if got := unlisted(table, uint64(total)); got != want {
-			t.Errorf("of %d: %d unlisted, want %d", total, got, want)
+	const connections = `
+   1: 0100007F:1F41 0100007F:85BA 01 00000000:00000000 00:00000000 00000000 0 0 7 1 0000000000000000 0 0 0 0 -1
+   2: 0100007F:1F41 0100007F:85BB 08 00000000:00000000 00:00000000 00000000 0 0 8 1 0000000000000000 0 0 0 0 -1`
+	for listener, wants := range map[string][]uint64{
+		"0: 00000000:1F41 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 1 1 0000000000000000 0 0 0 0 -1":   {0, 0, 1, 2}, // gVisor
+		"0: 00000000:1F41 00000000:0000 0A 00000000:00000001 00:00000000 00000000 0 0 1 2 00000000015bf08c 100 0 0 10 0": {0, 0, 0, 0}, // Linux
+	} {
+		var table []socket
+		parseProcNet(listener+connections, func(s socket) { table = append(table, s) })
+		for total, want := range wants {
+			if got := unlisted(table, uint64(total)); got != want {
+				t.Errorf("%s: %d of %d are unlisted, want %d", listener, got, total, want)
+			}
 		}
 	}
 }

@@ -35,6 +35,7 @@ func parseProcNet(table string, visit func(socket)) {
 			local: Port(last(fields[1], 16)), remote: Port(last(fields[2], 16)),
 			localIP: procIP(fields[1]), remoteIP: procIP(fields[2]),
 			state: state(last(fields[3], 16)), inode: uint32(last(fields[9], 10)), unsent: uint32(last(unsent, 16)),
+			timerless: len(fields) > 12 && fields[12] == "0",
 		})
 	}
 }

@@ -31,6 +31,7 @@ type socket struct {
 	inode             uint32 // zero if no process has it open
 	unsent            uint32
 	silence           time.Duration // since data last went either way; only sock_diag tells
+	timerless         bool          // /proc/net shows a retransmission timeout of zero, as only gVisor's does
 }
 
 // Table queries the kernel. The zero value is ready for use.

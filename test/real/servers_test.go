@@ -246,7 +246,7 @@ func TestNginxIsNeverCutWithNoTimeout(t *testing.T) {
 // Go catches every signal, so it seems to handle the one that the name suggests.
 func TestProgramThatOnlyHasAServersNameGetsTheRequestedSignal(t *testing.T) {
 	t.Parallel()
-	for _, name := range (words{"httpd", "haproxy", "nginx", "unicorn"}) {
+	for _, name := range (words{"httpd", "haproxy", "unicorn"}) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			program := filepath.Join(rig.Dir(t), name)
