@@ -111,6 +111,9 @@ func (f *Forwarder) Forward(order lifecycle.Forward) {
 		targets = f.recipients(order, freezes)
 	}
 	for _, p := range targets {
+		if order.Request {
+			f.stopper.ledger.signalled(p.PID)
+		}
 		if errors.Is(sendTo(p, sig), unix.EPERM) {
 			f.observer.Denied(p, sig)
 		}
@@ -149,6 +152,9 @@ func (f *Forwarder) lendTerminal() bool {
 
 // ChildStopped passes job control up to the shell that started drainit.
 func (f *Forwarder) ChildStopped(pid int, by syscall.Signal) {
+	if pid == f.view.Service() {
+		f.view.state = process.Stopped
+	}
 	if pid != f.view.group || !f.terminal.Exists() || by == syscall.SIGSTOP {
 		return
 	}

@@ -24,6 +24,9 @@ const (
 	// tidyingTime is how soon in a stop a program's SIGKILL to its own child is
 	// taken for its way of closing a helper, and not for a timeout.
 	tidyingTime = 100 * time.Millisecond
+	// actingTime is how long a program must outlive its signal for a death by that
+	// signal to be its own last step. The handlers of Go's and Node's runtimes die at once.
+	actingTime = 500 * time.Millisecond
 )
 
 // ledger finds out how each process of a stop ends. drainit collects only its
@@ -43,9 +46,9 @@ type ledger struct {
 
 type member struct {
 	plan.Member
-	pidfd          int // or zero
-	gone, reported bool
-	goneAt         time.Duration
+	pidfd               int // or zero
+	gone, reported      bool
+	signalledAt, goneAt time.Duration
 }
 
 func (m *member) works() bool {
@@ -72,7 +75,16 @@ func (l *ledger) note(news plan.Member) {
 			l.watch(m, news.PID)
 		}
 	}
-	l.change(m, func() { m.Member = news })
+	signalled := news.Ending.Sent != m.Ending.Sent
+	if l.change(m, func() { m.Member = news }); signalled {
+		l.signalled(news.PID)
+	}
+}
+
+func (l *ledger) signalled(pid int) {
+	if m := l.members[pid]; m != nil {
+		m.signalledAt = l.loop.Now()
+	}
 }
 
 func (l *ledger) change(m *member, change func()) {
@@ -135,8 +147,9 @@ func (l *ledger) settle(m *member, status exit.Status) lifecycle.Ending {
 	l.close(m)
 	m.reported, m.Ending.Status = true, status
 	e := &m.Ending
+	acted := m.Reraises || m.Masks && !e.Unhandled && m.goneAt-m.signalledAt >= actingTime
 	e.Expected = status.Code() != 0 && status.Code() == l.excused[m.PID] ||
-		e.Sent != 0 && (status.Exit != 0 && status.Exit == m.StopCode || m.Reraises && status.Signal != 0 && e.Sent.Has(status.Signal)) ||
+		e.Sent != 0 && (status.Exit != 0 && status.Exit == m.StopCode || acted && status.Signal != 0 && status.Signal != syscall.SIGKILL && e.Sent.Has(status.Signal)) ||
 		e.Role == lifecycle.Subordinate && m.goneAt-l.began < tidyingTime
 	return *e
 }

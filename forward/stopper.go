@@ -110,6 +110,7 @@ func (s *Stopper) look() {
 		s.ledger.review(s.view.seen)
 		s.drains.review(s.view.seen)
 		step := s.planner.Step(now, snapshot)
+		s.view.state = 0 // the step has continued it
 		s.carryOut(step)
 		next = min(next, step.Next)
 		s.emit(lifecycle.Reachable(s.view.children.HasHelpers() || slices.ContainsFunc(snapshot.Processes, func(p process.Process) bool {

@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
@@ -18,6 +20,7 @@ import (
 type View struct {
 	children *reaper.Reaper
 	options  Options
+	home     int // see plan.Snapshot
 	own      procfs.Children
 	starved  bool // of descriptors, so /proc cannot be read
 
@@ -25,7 +28,8 @@ type View struct {
 	service []int // the service, what a daemon left, or the running start-up hook
 	group   int   // the service's process group, while it has members
 	name    string
-	hook    bool // the service is a start-up hook
+	hook    bool          // the service is a start-up hook
+	state   process.State // Stopped once wait has said so, for where /proc cannot
 	died    syscall.Signal
 
 	// At the last look:
@@ -49,7 +53,11 @@ func (o Options) plan() plan.Options { return plan.Options{Launchers: o.Launcher
 
 // NewView returns a view of the reaper's descendants.
 func NewView(children *reaper.Reaper, options Options) *View {
-	return &View{children: children, options: options}
+	v := &View{children: children, options: options, home: -1}
+	if children.Adopts() {
+		v.home, _ = unix.Getsid(0)
+	}
+	return v
 }
 
 // Lead makes a child that has just been forked the service.
@@ -102,7 +110,7 @@ func (v *View) isBeyondReach(pid int) bool {
 
 // Look returns the descendants, less the checks and stop hooks that are running.
 func (v *View) Look() (plan.Snapshot, error) {
-	snapshot := plan.Snapshot{Service: v.service, Hook: v.hook, Died: v.died, Details: newDetails(!v.blind())}
+	snapshot := plan.Snapshot{Service: v.service, Hook: v.hook, Home: v.home, Died: v.died, Details: newDetails(!v.blind())}
 	var all []process.Process
 	var err error
 	if v.blind() {
@@ -124,7 +132,7 @@ func (v *View) Look() (plan.Snapshot, error) {
 // ownChildren returns what is known of drainit's children without /proc's help.
 func (v *View) ownChildren() (children []process.Process) {
 	for _, pid := range v.service {
-		children = append(children, process.Process{ID: process.ID{PID: pid}, Name: v.name, Parent: self, Group: v.group, Top: true})
+		children = append(children, process.Process{ID: process.ID{PID: pid}, Name: v.name, State: v.state, Parent: self, Group: v.group, Top: true})
 	}
 	if v.blind() {
 		return children

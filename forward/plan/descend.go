@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/sigset"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
@@ -33,6 +34,7 @@ const (
 type delivery struct {
 	treatment    treatment
 	wrapsProgram bool // a wrapper that is no shell, and runs a program for most of its life
+	wasWaiting   bool // on a foreground command, before it was frozen and so ceased to show it
 	listed       bool // its launcher had it before running out of children
 
 	had       bool // the signal, from anyone
@@ -68,7 +70,7 @@ func (s *step) classify(n *note) treatment {
 	sig := s.signalFor(n)
 	switch {
 	case n.isShell() && !n.isInteractive() && (n.traps(sig) || n.Ignored.Has(sig)):
-		if n.markBackground() {
+		if n.stopped && n.wasWaiting || !n.stopped && n.markBackground() {
 			return waiting
 		}
 		return program
@@ -79,7 +81,7 @@ func (s *step) classify(n *note) treatment {
 	case len(n.children) == 0 || !n.Masks || n.handles(sig) || n.Ignored.Has(sig):
 		return program
 	}
-	n.wrapsProgram = slices.ContainsFunc(n.children, func(c *note) bool { return c.isMain() && s.hasHandler(c) })
+	n.wrapsProgram = slices.ContainsFunc(n.children, func(c *note) bool { return c.main && s.hasHandler(c) })
 	if len(outputPipes(n)) > 0 {
 		return relay
 	}
@@ -106,7 +108,7 @@ func (s *step) endScript(n *note) {
 	case s.order.Signal == syscall.SIGINT && n.isShell() && n.known().Command != "bash" && n.Caught.Has(syscall.SIGINT) && !n.Ignored.Has(syscall.SIGINT):
 		sig = syscall.SIGINT // it dies of that as well, unless it has a trap for it
 	}
-	if n.ending.Sent == 0 {
+	if n.ending.Sent&sigset.Of(sig, syscall.SIGTERM) == 0 {
 		s.send(n, sig, EndScript)
 	}
 	n.had, n.ending.Script, n.treatment, n.stage = true, true, program, answering
@@ -209,8 +211,8 @@ func (s *step) cover(n *note, role lifecycle.Role, doubted bool) {
 		s.stop(n)
 		return
 	}
-	if n.doubted = n.doubted || doubted; doubted {
-		n.handled = n.handled || n.handles(s.signalFor(n))
+	if doubted {
+		s.doubt(n)
 	}
 	if role != 0 && n.first == 1 {
 		n.count(role)

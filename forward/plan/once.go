@@ -55,19 +55,21 @@ func (s *step) stopProgram(n *note) {
 		}
 		if n.stage = answering; n.isDeferred() {
 			n.treatment = waiting
+			for d := range n.subtree() { // the trap has not run
+				d.doubted = false
+			}
 			n.markAllBut(n.children[len(n.children)-1])
 			s.stop(n)
 			return
 		}
 	}
 	s.follow(n)
-	doubt := !n.ending.Script && (n.handled || !n.Masks)
 	var orphans []*note
 	for _, c := range n.children {
 		if c.Top {
 			orphans = append(orphans, c)
 		} else {
-			s.cover(c, n.roleBelow(lifecycle.Program), doubt)
+			s.cover(c, n.roleBelow(lifecycle.Program), n.mayHaveForwarded())
 		}
 	}
 	s.stopEach(orphans, s.atOnce)
@@ -78,14 +80,23 @@ func (s *step) stopProgram(n *note) {
 func (s *step) freeze(n *note) {
 	n.stage, n.until = freezing, s.now+watchLimit
 	mayForward := !n.Masks || n.handles(s.signalFor(n))
-	if !mayForward || !n.isShell() && len(n.children) != 1 {
+	if !mayForward || !n.isShell() && len(n.children) != 1 || slices.ContainsFunc(n.children, func(c *note) bool { return c.has((*note).mindsAStop) }) {
 		return
 	}
 	for d := range n.subtree() {
-		if d != n && !d.had && !d.isIdler() && (!d.Masks || len(d.children) > 0 || d.handles(s.signalFor(d))) {
-			d.frozen = true
+		if d != n && !d.had && !d.frozen && !d.isIdler() && (!d.Masks || len(d.children) > 0 || d.handles(s.signalFor(d))) {
+			d.frozen, d.wasWaiting = true, d.isShell() && d.markBackground()
 		}
 	}
+}
+
+// mindsAStop reports whether freezing n could do harm. When a process group loses
+// its last parent in the session, the kernel sends it SIGHUP if a member is
+// stopped. And under job control, bash stops waiting for a job that stops.
+func (n *note) mindsAStop() bool {
+	above := n.above()
+	return n.Group != n.Session && n.Session != n.tree.snapshot.Home ||
+		n.Group == n.PID && n.Group != n.Session && above != nil && above.known().Command == "bash" && above.Group != n.Group && !n.isLauncher()
 }
 
 // isFreezing waits for every thread, because the kernel delivers TERM before a pending STOP.
@@ -109,7 +120,16 @@ func (s *step) signal(n *note) {
 	if probe || n.has(func(d *note) bool { return d.frozen }) {
 		n.stage = watching
 	}
+	for d := range n.subtree() { // it may have gone by the next look
+		if d != n && !d.frozen && n.mayHaveForwarded() {
+			s.doubt(d)
+		}
+	}
 }
+
+func (n *note) mayHaveForwarded() bool { return !n.ending.Script && (n.handled || !n.Masks) }
+
+func (s *step) doubt(n *note) { n.doubted, n.handled = true, n.handled || n.handles(s.signalFor(n)) }
 
 // hasSettled reports whether n and whatever it has started are asleep. One look
 // is not enough, because it reads one thread after another.

@@ -26,6 +26,8 @@ type Snapshot struct {
 	Service []int
 	// Hook means that the service is a start-up hook.
 	Hook bool
+	// Home is the session in which orphans find a parent, or -1 if drainit cannot adopt them.
+	Home int
 	// Died is the signal that killed the service, or zero.
 	Died syscall.Signal
 }

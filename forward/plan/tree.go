@@ -35,17 +35,21 @@ type note struct {
 	parent      *note
 	children    []*note // oldest first
 	first, last int     // the looks that showed it
+	firstAge    time.Duration
+	main        bool // it had run for most of its parent's life by then
 	service     bool
 	identity    *known.Identity // nil until it is needed, and after an exec
 
 	// The rest is for a stop.
 
 	delivery
-	due        bool  // its turn has come
-	aloneSince int   // the look at which it was first left alone
-	background bool  // of a waiting shell
-	wanted     bool  // a pipe's reader waits for it, or for a descendant
-	waitsFor   Cause // why it is not due
+	due        bool             // its turn has come
+	aloneSince int              // the look at which it was first left alone
+	hadHandler bool             // at some look, since a worker may have one only during a job
+	jobs       map[string]*note // what a shell that is left alone has run, by command line
+	background bool             // of a waiting shell
+	wanted     bool             // a pipe's reader waits for it, or for a descendant
+	waitsFor   Cause            // why it is not due
 
 	held, frozen bool // wanted stopped, as a wrapper or during a watch
 	stopped      bool // by drainit
@@ -65,7 +69,7 @@ func (t *tree) link(snapshot Snapshot) (tops []*note) {
 			t.notes[p.PID] = n
 		}
 		if n.Name != p.Name || n.Forked != p.Forked {
-			n.identity = nil
+			n.identity, n.hadHandler = nil, false
 		}
 		n.Process, n.last, n.children, n.held = p, t.looks, nil, false
 		if n.service = slices.Contains(snapshot.Service, p.PID); !p.Top {
@@ -74,7 +78,12 @@ func (t *tree) link(snapshot Snapshot) (tops []*note) {
 		t.live = append(t.live, n)
 	}
 	for _, n := range slices.SortedFunc(slices.Values(t.live), byAge) {
-		if above := n.above(); above != nil {
+		above := n.above()
+		if n.first == t.looks { // the stop's own length must not change these
+			n.firstAge = n.Age
+			n.main = above == nil || n.Age > above.Age/2 || above.Age-n.Age < mainSlack
+		}
+		if above != nil {
 			above.children = append(above.children, n)
 		} else {
 			tops = append(tops, n)
@@ -162,12 +171,6 @@ func (n *note) isInteractive() bool {
 	}
 	stdin, _, _ := n.details().Stdin(n.Process)
 	return strings.HasPrefix(stdin.Link, "/dev/pts/") || strings.HasPrefix(stdin.Link, "/dev/tty") || stdin.Link == "/dev/console"
-}
-
-// isMain reports whether a command has run for most of its parent's life.
-func (n *note) isMain() bool {
-	above := n.above()
-	return above == nil || n.Age > above.Age/2 || above.Age-n.Age < mainSlack
 }
 
 func (n *note) listens() bool { return len(n.details().Listeners(n.Process)) > 0 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -93,7 +94,7 @@ func (s *step) turnOf(n *note, rule rule, hasUsers bool) time.Duration {
 	if hasUsers && n.has((*note).listens) {
 		wait(s.order.ThreeQuarters, Serving)
 	}
-	if pipe := s.pipes.readBy(n); pipe != nil {
+	if pipe := s.pipes.readBy(n); pipe != nil && !n.service && n.known().Kind != known.Spawner {
 		wait(s.turnOfReader(n, pipe), Reading)
 	}
 	return at
@@ -104,7 +105,8 @@ func (s *step) atOnce(*note) time.Duration { return s.now }
 // belowHeld is the rule below a held shell, cron or xargs. Where handlers cannot
 // be seen, a command loses least by being taken to have none.
 func (s *step) belowHeld(n *note) time.Duration {
-	if n.isIdler() || s.isOld(n) && n.isMain() && n.above() != nil || s.hasHandler(n) || s.onlyIdles(n) || n.has((*note).listens) {
+	if n.isIdler() || s.isOld(n) && n.main && n.above() != nil || s.hasHandler(n) || s.onlyIdles(n) ||
+		n.main && n.startsJobs() || n.known().Kind == known.Spawner || n.has((*note).listens) {
 		return s.now
 	}
 	return s.order.LastCall
@@ -115,7 +117,7 @@ func (s *step) belowWaiting(n *note) time.Duration {
 	switch {
 	case n.background || s.onlyIdles(n) || n.has((*note).listens):
 		return s.now
-	case !n.isMain() || !s.hasHandler(n): // a unit of work, which the trap protects, or a short sleep
+	case !n.main || !s.hasHandler(n): // a unit of work, which the trap protects, or a short sleep
 		return lifecycle.Never
 	case s.isOld(n):
 		return s.now
@@ -129,7 +131,7 @@ func (s *step) belowExitTrap(n *note) time.Duration {
 	switch {
 	case n.isIdler() && !s.onlyIdles(n) && !n.looksBackground():
 		return lifecycle.Never
-	case n.isMain() || n.looksBackground() || s.onlyIdles(n) || n.has((*note).listens):
+	case n.main || n.looksBackground() || s.onlyIdles(n) || n.has((*note).listens):
 		return s.belowHeld(n)
 	case s.hasHandler(n):
 		return s.order.LastCall
@@ -137,7 +139,7 @@ func (s *step) belowExitTrap(n *note) time.Duration {
 	return lifecycle.Never
 }
 
-func (s *step) isOld(n *note) bool { return n.Age-(s.now-s.began) > s.order.Window }
+func (s *step) isOld(n *note) bool { return n.firstAge > s.order.Window }
 
 // onlyIdles reports whether a command does nothing but wait beyond the last
 // call. A shorter sleep is left to end: killing it would set $?, and so trip
@@ -162,8 +164,31 @@ func (s *step) hasHandler(command *note) bool {
 		case n.known().Kind == known.Launcher || n.known().Kind == known.Spawner:
 			return false
 		case n.known().IsPython() && sig == syscall.SIGINT:
-			return n.handles(syscall.SIGTERM)
+			sig = syscall.SIGTERM
 		}
-		return n.handles(sig)
+		n.hadHandler = n.hadHandler || n.handles(sig)
+		return n.hadHandler
+	})
+}
+
+// startsJobs reports whether a command is a loop, which never finishes, and not
+// one job. A script shows that it is by running the same thing a second time.
+func (n *note) startsJobs() bool {
+	if !n.isShell() && !n.isLauncher() {
+		return n.known().Kind == known.Spawner
+	}
+	return slices.ContainsFunc(n.children, func(c *note) bool {
+		if c.isIdler() || c.Forked {
+			return c.startsJobs()
+		}
+		if n.jobs == nil {
+			n.jobs = map[string]*note{}
+		}
+		line := c.known().Command + " " + strings.Join(c.known().Args, " ")
+		earlier := n.jobs[line]
+		if earlier == nil {
+			n.jobs[line] = c
+		}
+		return earlier != nil && !earlier.lives() || c.startsJobs()
 	})
 }

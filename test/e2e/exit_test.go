@@ -30,7 +30,9 @@ func TestExitByItself(t *testing.T) {
 		parallel(t, name, func(t *testing.T) {
 			r := rig.Drain(t, with(c.flags, "sh", "-c", c.script)...)
 			r.Exits(c.want)
-			if name != "an orphan fails" { // which may or may not be left behind
+			if c.want > 128 {
+				rig.Equal(t, "severity", r.Event("shutdown_complete").Severity, "ERROR")
+			} else if name != "an orphan fails" { // which may or may not be left behind
 				rig.Equal(t, "stderr", r.Err.String(), "")
 			}
 		})
@@ -39,7 +41,7 @@ func TestExitByItself(t *testing.T) {
 
 func TestExitKeepsItsOwnCodeWhenAHelperMustBeKilled(t *testing.T) {
 	t.Parallel()
-	r := rig.Drain(t, "-t", "200ms", "sh", "-c", "trap '' TERM; sleep 1000 & exit 7")
+	r := rig.Drain(t, "-t", "200ms", "sh", "-c", "trap '' TERM; while :; do sleep 1; done & exit 7")
 	r.Exits(7)
 	r.Event("kill_sent")
 }
