@@ -3,8 +3,9 @@
 package drill
 
 import (
+	"cmp"
 	"errors"
-	"math/rand/v2"
+	"fmt"
 	"os"
 	"syscall"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/program"
 )
 
 // LogVar tells the drainit under test which descriptor takes its log.
@@ -24,31 +26,44 @@ type Options struct {
 	Args    []string // of the drainit under test
 	Request syscall.Signal
 	Holds   bool
+	Timeout time.Duration // after which it sends SIGKILL
+	Window  time.Duration // after which the platform would
 
-	After          time.Duration
-	AfterLine      string
-	StartTimeout   time.Duration
-	Window         time.Duration
+	After        time.Duration // zero if the output chooses the moment
+	AfterLine    string
+	StartTimeout time.Duration
+	IdleAfter    time.Duration // how long a first job is waited for
+	Span         time.Duration // that the stops are spread over; zero to measure it
+	Runs, Seed   int
+
+	Steps          []Step
+	PollTime       time.Duration
 	Expect, Forbid []string
-	Verify         []string
-	Runs, Seed     int
+	Verify         program.Line
 	Kill, JSON     bool
 }
 
 type drill struct {
-	Options
+	options  Options
 	loop     *poll.Loop
 	children children
 	timer    *poll.Timer // wakes the loop for await
+	verifier []string    // the words of --verify
 	self     string
-	unit     time.Duration // of work, as the first run measured it
+	span     time.Duration // that the stops are spread over, once it is known
+	sawJob   bool          // in any run so far
 	stopped  bool          // by a signal to the drill
 }
 
 // Run performs the drill and prints its result. An error means that the command
 // could not be drilled at all.
 func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
-	d := &drill{Options: options}
+	d := &drill{options: options, span: cmp.Or(options.Span, options.After)}
+	if options.Verify != nil {
+		if d.verifier, err = options.Verify.Words(options.Env); err != nil {
+			return false, fmt.Errorf("--verify: %w", err)
+		}
+	}
 	if d.self, err = os.Executable(); err != nil {
 		d.self = os.Args[0]
 	}
@@ -62,37 +77,39 @@ func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
 		})
 		d.children.Collect()
 	})
+	if err != nil {
+		return false, err
+	}
 
-	result := report{Seed: d.Seed, Window: d.Window.Milliseconds(), Passed: true, Findings: []finding{}}
-	d.progress("%d runs, seed %d\n", d.Runs, d.Seed)
-	for i, fraction := range moments(d.Seed, d.Runs) {
-		r := &run{drill: d, outcome: outcome{Number: i + 1, Findings: []finding{}}}
-		if err == nil {
-			err = r.perform(fraction)
-		}
-		if d.stopped {
-			err = errors.New("the drill was interrupted")
-		}
+	r := report{Seed: options.Seed, Window: options.Window.Milliseconds(), Timeout: min(options.Timeout, options.Window).Milliseconds(), Passed: true, Findings: []finding{}}
+	d.progress("%d runs, seed %d\n", options.Runs, options.Seed)
+	for i, m := range moments(&options) {
+		run, err := d.runTo(m)
 		if err != nil {
 			return false, err
 		}
-		result.add(&r.outcome)
-		d.progress("run %d/%d: %s, stopped at +%.3fs, exited %.3fs later with code %d\n",
-			r.Number, d.Runs, verdict(r.Passed), seconds(r.StopAfter), seconds(r.Used), r.ExitCode)
+		result := run.result(i + 1)
+		r.add(result)
+		d.printRun(result)
 	}
-	d.printReport(&result)
-	return result.Passed, nil
+	r.Span, r.coverage = d.span.Milliseconds(), cover(&options, d.span, r.Runs)
+	d.printReport(&r)
+	return r.Passed, nil
 }
 
-// moments returns a fraction for each run. The first is zero; the others fall
-// one into each equal part of the range, so that few runs leave no large gap.
-func moments(seed, runs int) []float64 {
-	random := rand.New(rand.NewPCG(uint64(seed), 0))
-	fractions := []float64{0}
-	for _, part := range random.Perm(runs - 1) {
-		fractions = append(fractions, (float64(part)+random.Float64())/float64(runs-1))
+// runTo starts the command, and stops it at the moment.
+func (d *drill) runTo(m moment) (*run, error) {
+	r := &run{drill: d, evidence: newEvidence(&d.options)}
+	r.stepsMatch = d.sawJob
+	err := r.perform(m)
+	d.sawJob = d.sawJob || r.jobs.begun > 0
+	switch {
+	case d.stopped:
+		return nil, errors.New("the drill was interrupted")
+	case err == nil && r.onlyTimed && r.passed():
+		return d.runTo(moment{share: m.share})
 	}
-	return fractions
+	return r, err
 }
 
 // await is turn, cut short by a signal to the drill.

@@ -2,111 +2,214 @@ package drill
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
+	"time"
 
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/logging"
 )
 
-// code names a kind of finding. The values are public: see docs/workers.md.
+// code names a kind of finding. The values are public: see docs/drill.md.
 type code string
 
 const (
 	neverBegan    code = "never_began"
 	exitedEarly   code = "exited_early"
 	noHandler     code = "no_handler"
+	failureCode   code = "exit_code"
+	wasKilled     code = "killed"
+	noOutcome     code = "no_outcome"
 	signalIgnored code = "signal_ignored"
 	shellInTheWay code = "shell_in_the_way"
 	tooSlow       code = "too_slow"
+	hookFailed    code = "hook_failed"
+	jobLost       code = "job_lost"
+	outOfOrder    code = "step_out_of_order"
+	lateJob       code = "late_job"
+	stepUnmatched code = "step_unmatched"
 	missingText   code = "expected_missing"
 	forbiddenText code = "forbidden_seen"
 	verifyFailed  code = "verify_failed"
-	failureCode   code = "exit_code"
 )
 
+// maxJobs is how many jobs a finding names.
+const maxJobs = 10
+
 type finding struct {
-	Code    code   `json:"code"`
-	Fails   bool   `json:"fails"` // the run; otherwise it explains or warns
-	Message string `json:"message"`
-	Fix     string `json:"fix"`
+	Code    code     `json:"code"`
+	Fails   bool     `json:"fails"` // the run; otherwise it explains another finding
+	Message string   `json:"message"`
+	Fix     string   `json:"fix"`
+	Jobs    []string `json:"jobs,omitempty"`
 }
 
-func (r *run) fail(c code, message, fix string) {
-	r.Findings = append(r.Findings, finding{c, true, message, fix})
+// evidence is all that a run has shown. Judging it needs no process and no clock.
+type evidence struct {
+	*Options
+	log   account
+	jobs  *ledger
+	texts texts
+
+	stepsMatch bool // an earlier run has shown a job
+	quit       bool // the command ended before the request
+	requested  bool
+	used       time.Duration // from the request to drainit's exit
+	findings   []finding
 }
 
-func (r *run) warn(c code, message, fix string) {
-	r.Findings = append(r.Findings, finding{c, false, message, fix})
+func newEvidence(o *Options) evidence {
+	return evidence{Options: o, jobs: newLedger(o.Steps), texts: texts{expect: o.Expect, forbid: o.Forbid}, findings: []finding{}}
 }
 
-// judge finds what went wrong between the request and the exit.
-func (r *run) judge() {
-	if !r.requested || r.Kill {
+func (e *evidence) fail(c code, message, fix string, jobs ...string) {
+	if more := len(jobs) - 1; more > 0 {
+		message += "; " + count(more, "more job") + " likewise: " + shorten(strings.Join(jobs[1:min(len(jobs), maxJobs)], ", "))
+	}
+	e.findings = append(e.findings, finding{c, true, message, fix, jobs[:min(len(jobs), maxJobs)]})
+}
+
+func (e *evidence) passed() bool {
+	return !slices.ContainsFunc(e.findings, func(f finding) bool { return f.Fails })
+}
+
+// judge adds what went wrong to the findings.
+func (e *evidence) judge() {
+	e.judgeOrder()
+	if e.Kill { // it cuts the job in hand by design
 		return
 	}
-	used := r.endedAt - r.requestedAt
-	if r.endedAt == 0 { // it outlasted SIGKILL
-		used = r.Window + killMargin
+	if e.requested || e.quit {
+		e.judgeLosses()
 	}
-	if r.Used = used.Milliseconds(); r.Number == 1 && r.AfterLine != "" {
-		if r.unit = min(used, r.Window); r.expected > 0 {
-			r.unit = r.firstAt - r.requestedAt
-		}
+	if !e.requested {
+		return
 	}
-
-	kill := cmp.Or(r.kill, &logLine{})
-	left := logging.Printable(kill.Message)
-	switch {
-	case slices.Contains(kill.Processes, straggler{plan.TrapWaiting}):
-		r.fail(shellInTheWay, "a shell is in the way: "+left, "start the worker with exec, have the trap forward the signal, or add --group")
-	case slices.Contains(kill.Processes, straggler{plan.Ignoring}):
-		r.fail(signalIgnored, "the signal is ignored: "+left, "handle it, or name another way with --stop-signal, --stop-command or --stop-stdin")
-	case r.kill != nil || used > r.Window:
-		r.fail(tooSlow, strings.TrimSuffix("too slow for the window of "+r.Window.String()+": "+left, ": "),
-			"stop taking work at the signal, and make each unit shorter or checkpoint within it")
-	case r.ExitCode != 0 && r.ExitCode != 128+int(r.Request) && r.ExitCode != 128+int(syscall.SIGTERM):
-		r.warn(failureCode, "the stop ended with exit code "+strconv.Itoa(r.ExitCode), "exit 0 after a clean stop, or declare the code with --success-code")
-	}
-
-	if r.expected < len(r.Expect) {
-		message := strconv.Quote(r.Expect[r.expected]) + " did not appear after the stop request"
-		if r.expected > 0 {
-			message += " and " + strconv.Quote(r.Expect[r.expected-1])
-		}
-		if r.outOfOrder != "" {
-			message += "; " + strconv.Quote(r.outOfOrder) + " came out of order"
-		}
-		r.fail(missingText, message, "on the signal: take no new work, finish the unit in hand, save it, acknowledge it, and only then exit")
-	}
-	if r.forbidden != "" {
-		r.fail(forbiddenText, strconv.Quote(r.forbidden)+" appeared after the stop request", "take no new work once the signal has come")
+	e.judgeLateness()
+	e.judgeTexts()
+	e.judgeScript()
+	e.judgeEnding()
+	if hook := e.log.hookFailure; hook != nil {
+		e.fail(hookFailed, logging.Printable(hook.Message), "have the hook exit 0 within --hook-timeout")
 	}
 }
 
-// conclude gives the verdict, and completes the timeline.
-func (r *run) conclude() {
-	r.Passed = !slices.ContainsFunc(r.Findings, func(f finding) bool { return f.Fails })
-	// A missing handler is harmless under holds, or where the checks show that nothing was lost.
-	if !r.Passed || len(r.Expect)+len(r.Verify) == 0 && !r.Holds {
-		if r.unhandled != "" && r.kill == nil {
-			r.warn(noHandler, r.unhandled+" has no handler for the stop signal, and dies wherever it is",
-				"handle SIGTERM, or use --holds and run each unit under drainit hold")
+func (e *evidence) judgeOrder() {
+	if e.jobs.begun == 0 && e.jobs.strays > 0 && !e.stepsMatch {
+		e.fail(stepUnmatched, fmt.Sprintf("no line matched %s, although later steps appeared", e.Steps[0]),
+			"write the first --step as the worker prints it, with {} for the id")
+	}
+	if jobs := e.jobs.disordered; len(jobs) > 0 {
+		first := jobs[0]
+		e.fail(outOfOrder, fmt.Sprintf("job %s showed %s with no %s before it", shorten(first.id), e.Steps[first.early], e.Steps[first.next]),
+			"acknowledge a job only once its result is saved", idsOf(jobs)...)
+	}
+}
+
+func (e *evidence) judgeLosses() {
+	if jobs := e.jobs.lost(); len(jobs) > 0 {
+		first := jobs[0]
+		e.fail(jobLost, fmt.Sprintf("job %s was lost: it showed %s and never %s", shorten(first.id), e.Steps[first.next-1], e.Steps[first.next]),
+			"finish every job that has been taken before exiting, even one that came after the signal", idsOf(jobs)...)
+	}
+}
+
+func idsOf(jobs []*job) (ids []string) {
+	for _, j := range jobs {
+		ids = append(ids, j.id)
+	}
+	return ids
+}
+
+// judgeLateness counts from the signal, not the request: during a drain delay
+// or under a hold, the worker has been told nothing.
+func (e *evidence) judgeLateness() {
+	late := e.jobs.late(e.log.signalledAt, e.PollTime)
+	if !e.log.signalled || len(late) == 0 {
+		return
+	}
+	var ids []string
+	for _, c := range late {
+		ids = append(ids, c.id)
+	}
+	e.fail(lateJob, fmt.Sprintf("job %s began %s after the signal", shorten(ids[0]), logging.Round(late[0].at-e.log.signalledAt)),
+		"look for the signal before each claim, and do not buffer the output; if a wait for a job cannot be cut short, give its length with --poll-time", ids...)
+}
+
+func (e *evidence) judgeTexts() {
+	t := &e.texts
+	if t.found < len(t.expect) {
+		message := strconv.Quote(t.expect[t.found]) + " did not appear after the stop request"
+		if t.found > 0 {
+			message += " and " + strconv.Quote(t.expect[t.found-1])
 		}
-		if r.shell != "" && !r.Passed && r.kill == nil {
-			r.warn(shellInTheWay, "a shell is in the way: "+r.shell+" dies of the signal, so the rest of its script never runs",
-				"move those steps into the worker, a trap or --post-stop")
+		if t.outOfOrder != "" {
+			message += "; " + strconv.Quote(t.outOfOrder) + " came out of order"
 		}
+		e.fail(missingText, message, "on the signal: take no new work, finish the unit in hand, save it, acknowledge it, and only then exit")
 	}
-	r.Timeline = append(r.Timeline, r.before...)
-	slices.SortStableFunc(r.Timeline, func(a, b event) int { return cmp.Compare(a.at, b.at) })
-	origin := r.began
-	if r.requested {
-		origin = r.requestedAt
+	if t.forbidden != "" {
+		e.fail(forbiddenText, strconv.Quote(t.forbidden)+" appeared after the stop request", "take no new work once the signal has come")
 	}
-	for i := range r.Timeline {
-		r.Timeline[i].At = (r.Timeline[i].at - origin).Milliseconds()
+}
+
+// judgeScript is for a script that drainit ended. The outcome is clean, since
+// only the worker's own words can tell a script that rests from one that works.
+func (e *evidence) judgeScript() {
+	shell := e.log.deadShell
+	unchecked := e.jobs.begun+len(e.Expect)+len(e.Verify) == 0 && !e.Holds
+	switch {
+	case shell == nil || e.log.kill != nil:
+	case !e.passed():
+		e.findings = append(e.findings, finding{Code: shellInTheWay,
+			Message: shell.String() + " dies of the signal, so the rest of its script never runs",
+			Fix:     "if work is left to the script, move it into the worker, a trap or --post-stop"})
+	case unchecked && e.log.scriptInterrupted():
+		e.fail(noHandler, shell.String()+" died of the signal in the middle of its script, and nothing shows that it had no job in hand",
+			"trap the signal, or run one job at a time with --repeat; if it was between jobs, show that with --step")
 	}
+}
+
+// judgeEnding passes only a stop that drainit itself calls clean, inside the window.
+func (e *evidence) judgeEnding() {
+	const shorter = "stop taking work at the signal, and make each unit shorter or checkpoint within it"
+	switch kill, complete := e.log.kill, e.log.complete; {
+	case complete != nil && complete.Outcome == clean && e.used <= e.Window:
+	case kill != nil && kill.blames(plan.TrapWaiting):
+		e.fail(shellInTheWay, "a shell is in the way: "+logging.Printable(kill.Message), "start the worker with exec, or have the trap forward the signal")
+	case kill != nil && kill.blames(plan.Ignoring):
+		e.fail(signalIgnored, "the signal is ignored: "+logging.Printable(kill.Message), "handle it, or name another way with --stop-signal, --stop-command or --stop-stdin")
+	case kill != nil:
+		e.fail(tooSlow, "too slow for the timeout: "+logging.Printable(kill.Message), shorter)
+	case e.used > e.Window:
+		e.fail(tooSlow, "too slow for the window of "+e.Window.String(), shorter)
+	case complete == nil:
+		e.fail(noOutcome, "drainit ended without saying how the stop went", "look for what killed drainit itself")
+	default:
+		e.judgeOutcome(complete)
+	}
+}
+
+// judgeOutcome quotes drainit, which names each program and knows the likeliest fix.
+func (e *evidence) judgeOutcome(complete *logLine) {
+	c, fix := noOutcome, "read the timeline"
+	switch complete.Outcome {
+	case cut:
+		c, fix = noHandler, "handle the signal, or run one job at a time with --repeat"
+	case failed:
+		c, fix = failureCode, "exit 0 after a clean stop, or declare the code with --success-code"
+	case killed:
+		c, fix = wasKilled, "find what sends SIGKILL, such as a wrapper or a memory limit, and give the worker the time to finish"
+	default:
+	}
+	e.fail(c, logging.Printable(complete.Message), cmp.Or(logging.Printable(complete.Hint), fix))
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
 }

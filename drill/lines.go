@@ -2,6 +2,7 @@ package drill
 
 import (
 	"bytes"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +18,8 @@ type lines struct {
 	fd, writeEnd int
 	partial      []byte
 	handle       func(line string)
+	// emptyAt is when the pipe was last seen empty. The line in hand was written since.
+	emptyAt time.Duration
 }
 
 func newLines(loop *poll.Loop, handle func(string)) (*lines, error) {
@@ -32,13 +35,20 @@ func newLines(loop *poll.Loop, handle func(string)) (*lines, error) {
 // read takes all that a pipe of the usual size can hold.
 func (l *lines) read() {
 	var buf [64 << 10]byte
+	now := l.loop.Now()
 	n, _ := unix.Read(l.fd, buf[:])
 	for piece := range bytes.Lines(buf[:max(n, 0)]) {
 		if l.partial = append(l.partial, piece...); piece[len(piece)-1] == '\n' || len(l.partial) > maxLine {
 			l.emit()
 		}
 	}
+	if n < len(buf) {
+		l.emptyAt = now
+	}
 }
+
+// pendingHas reports whether text is in the line that has not yet ended.
+func (l *lines) pendingHas(text string) bool { return bytes.Contains(l.partial, []byte(text)) }
 
 func (l *lines) emit() {
 	line := string(bytes.TrimRight(l.partial, "\r\n"))

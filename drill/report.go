@@ -5,50 +5,51 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 )
 
-// event is one line of a timeline.
-type event struct {
-	at   time.Duration
-	At   int64  `json:"at_ms"` // since the stop request
-	Kind string `json:"kind"`
-	Text string `json:"text"`
-}
-
-// outcome is the result of one run.
-type outcome struct {
+// result is that of one run.
+type result struct {
 	Number    int       `json:"run"`
 	Passed    bool      `json:"passed"`
+	Outcome   outcome   `json:"outcome,omitempty"`
 	StopAfter int64     `json:"stop_after_ms"`
 	Used      int64     `json:"used_ms"`
 	ExitCode  int       `json:"exit_code"`
+	Jobs      int       `json:"jobs"`
+	InHand    int       `json:"jobs_in_hand"` // at the request
 	Findings  []finding `json:"findings"`
-	Timeline  []event   `json:"timeline"`
+	Timeline  []entry   `json:"timeline"`
+
+	requested, signalled bool
+	unseen               string // a program whose exit code is not known
 }
 
 // report is the result of the drill.
 type report struct {
-	Passed   bool       `json:"passed"`
-	Seed     int        `json:"seed"`
-	Window   int64      `json:"window_ms"`
-	Longest  int64      `json:"max_used_ms"`
-	Failures int        `json:"failed_runs"`
-	Findings []finding  `json:"findings"` // the first of each kind
-	Runs     []*outcome `json:"runs"`
+	Passed   bool      `json:"passed"`
+	Seed     int       `json:"seed"`
+	Span     int64     `json:"span_ms"`
+	Window   int64     `json:"window_ms"`
+	Timeout  int64     `json:"timeout_ms"`
+	Longest  int64     `json:"max_used_ms"`
+	Failures int       `json:"failed_runs"`
+	Findings []finding `json:"findings"` // the first of each kind
+	coverage
+	Runs []*result `json:"runs"`
 
-	telling *outcome // the first run that failed, or else the slowest
+	telling *result // the first run that failed, or else the slowest
 }
 
-func (r *report) add(o *outcome) {
-	if r.Passed && (!o.Passed || o.Used >= r.Longest) {
-		r.telling = o
+func (r *report) add(run *result) {
+	if r.Passed && (!run.Passed || run.Used >= r.Longest) {
+		r.telling = run
 	}
-	if r.Runs, r.Longest = append(r.Runs, o), max(r.Longest, o.Used); !o.Passed {
+	r.Runs, r.Longest = append(r.Runs, run), max(r.Longest, run.Used)
+	if !run.Passed {
 		r.Passed = false
 		r.Failures++
 	}
-	for _, f := range o.Findings {
+	for _, f := range run.Findings {
 		if !slices.ContainsFunc(r.Findings, func(known finding) bool { return known.Code == f.Code }) {
 			r.Findings = append(r.Findings, f)
 		}
@@ -57,11 +58,20 @@ func (r *report) add(o *outcome) {
 
 // progress reports on a drill of several runs. With --json, stdout is for the JSON alone.
 func (d *drill) progress(format string, args ...any) {
-	if d.Runs > 1 && d.JSON {
+	if d.options.Runs > 1 && d.options.JSON {
 		_, _ = fmt.Fprintf(os.Stderr, format, args...)
-	} else if d.Runs > 1 {
+	} else if d.options.Runs > 1 {
 		fmt.Printf(format, args...)
 	}
+}
+
+func (d *drill) printRun(r *result) {
+	if !r.requested {
+		d.progress("run %d/%d: %s, before the stop\n", r.Number, d.options.Runs, verdict(r.Passed))
+		return
+	}
+	d.progress("run %d/%d: %s, stopped at +%.3fs, exited %.3fs later with code %d\n",
+		r.Number, d.options.Runs, verdict(r.Passed), seconds(r.StopAfter), seconds(r.Used), r.ExitCode)
 }
 
 func verdict(passed bool) string {
@@ -74,30 +84,37 @@ func verdict(passed bool) string {
 func seconds(ms int64) float64 { return float64(ms) / 1000 }
 
 func (d *drill) printReport(r *report) {
-	if d.JSON {
+	if d.options.JSON {
 		_ = json.NewEncoder(os.Stdout).Encode(r)
 		return
 	}
 	d.progress("\nRun %d:\n", r.telling.Number)
 	for _, e := range r.telling.Timeline {
-		mark := ""
 		switch e.Kind {
-		case "output":
-			mark = "| "
-		case "expected", "forbidden":
-			mark, e.Text = "| ", e.Text+"   <- "+e.Kind
+		case plainOutput:
+			e.Text = "| " + e.Text
+		case expectedOutput, forbiddenOutput:
+			e.Text = "| " + e.Text + "   <- " + string(e.Kind)
+		default:
 		}
-		fmt.Printf("%+9.3fs  %s%s\n", seconds(e.At), mark, e.Text)
+		fmt.Printf("%+9.3fs  %s\n", seconds(e.At), e.Text)
 	}
 	for _, f := range r.Findings {
 		fmt.Printf("\n%s: %s\n  fix: %s\n", f.Code, f.Message, f.Fix)
 	}
-	fmt.Printf("\n%s: %d of %d runs passed", verdict(r.Passed), d.Runs-r.Failures, d.Runs)
-	if !d.Kill {
-		fmt.Printf("; the longest stop used %.2fs of the %s window (%d%%)", seconds(r.Longest), d.Window, 100*r.Longest/r.Window)
+	fmt.Println()
+	for _, c := range r.Checked {
+		fmt.Println("checked:    ", c.Message)
 	}
-	if !r.Passed && d.Runs > 1 {
-		fmt.Printf("; repeat with --seed %d", d.Seed)
+	for _, c := range r.NotChecked {
+		fmt.Println("not checked:", c.Message)
+	}
+	fmt.Printf("\n%s: %d of %d runs passed", verdict(r.Passed), d.options.Runs-r.Failures, d.options.Runs)
+	if !d.options.Kill {
+		fmt.Printf("; the longest stop used %.2fs of the %s window (%d%%)", seconds(r.Longest), d.options.Window, int(100*seconds(r.Longest)/d.options.Window.Seconds()))
+	}
+	if !r.Passed && d.options.Runs > 1 && d.span > 0 {
+		fmt.Printf("; repeat with --seed %d --span %s", d.options.Seed, d.span)
 	}
 	fmt.Println()
 }

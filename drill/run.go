@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"encoding/json"
 	"strconv"
 	"strings"
 	"time"
@@ -8,29 +9,36 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
 )
 
 const (
 	// killMargin lets drainit's own SIGKILL, which names who was left, come first.
 	killMargin = 500 * time.Millisecond
-	// unitShare keeps the latest stop inside the unit of work.
-	unitShare = 0.9
+	// glance is how often a stop's output is looked at, which dates its lines.
+	glance = 10 * time.Millisecond
 )
 
 // run is one start and stop of the command.
 type run struct {
 	*drill
-	outcome
-	observed
-
 	*child // the drainit under test
+	evidence
 
-	output *lines
-	began  time.Duration
+	output   *lines
+	cues     cues
+	timeline timeline
+	// stale is how much of the next line was written before the request.
+	stale int
+
+	began, requestedAt, outputAt time.Duration
+	delay                        time.Duration // from the cue to the request
+	// onlyTimed is whether the command ended well while its cycle was being timed.
+	onlyTimed bool
 }
 
-func (r *run) perform(fraction float64) (err error) {
+func (r *run) perform(m moment) (err error) {
 	if r.output, err = newLines(r.loop, r.sawOutput); err != nil {
 		return err
 	}
@@ -44,23 +52,24 @@ func (r *run) perform(fraction float64) (err error) {
 		return err
 	}
 
-	if r.awaitMoment(fraction) {
-		r.output.flush()
+	if r.awaitCue() {
+		r.awaitMoment(m)
 		r.stop()
 	}
-	r.killAll(r.child, r.service)
-	r.ExitCode = r.code
+	r.killAll(r.child, r.log.service)
 	r.output.flush()
 	log.flush()
-	if r.startErr != nil {
-		return r.startErr
+	if failure := r.log.startFailure; failure != nil {
+		return hint.New(failure.Message, failure.Hint)
 	}
 	r.judge()
-	if r.Verify != nil && !r.stopped {
-		err = r.verify()
+	if r.requested && r.cues.first != 0 && r.spread() == overUnit {
+		r.timeUnit()
 	}
-	r.conclude()
-	return err
+	if r.Verify != nil && !r.stopped {
+		return r.verify()
+	}
+	return nil
 }
 
 func (r *run) begin(log *lines) (err error) {
@@ -71,47 +80,63 @@ func (r *run) begin(log *lines) (err error) {
 	return err
 }
 
-// awaitMoment waits for the moment of the stop, and reports whether it came.
-func (r *run) awaitMoment(fraction float64) bool {
-	triggered := func() bool {
-		if r.AfterLine != "" && strings.Contains(string(r.output.partial), r.AfterLine) { // a prompt has no line end
-			r.output.flush()
-		}
-		return r.exited() || r.service != 0 && (r.AfterLine == "" || r.triggers > 0)
-	}
-	if !r.await(r.StartTimeout, triggered) {
-		r.fail(neverBegan, "the service did not start and print "+strconv.Quote(r.AfterLine)+" within "+r.StartTimeout.String(),
-			"check the text, and that output to a pipe is not buffered (PYTHONUNBUFFERED=1); or raise --start-timeout")
-		return false
-	}
-	delay := time.Duration(float64(r.After)*(1+fraction) + float64(r.unit)*unitShare*fraction)
-	r.StopAfter = delay.Milliseconds()
-	if r.Kill && r.AfterLine != "" && r.Number == 1 && r.Runs > 1 {
-		// SIGKILL leaves no drain to time, so the unit lasts until the text comes again.
-		from := r.loop.Now()
-		r.await(r.Window, func() bool { return r.exited() || r.triggers > 1 })
-		if r.unit = r.loop.Now() - from; r.exited() && r.triggers > 0 && r.code == 0 {
-			return false
-		}
-	}
-	if r.await(delay, r.exited) && r.startErr == nil {
+// stop does what a platform does, up to the end of its window.
+func (r *run) stop() {
+	if r.quit = r.exited(); r.quit && !r.onlyTimed {
 		r.fail(exitedEarly, "the command exited with code "+strconv.Itoa(r.code)+" before the stop",
 			"give it work that lasts, or stop earlier with --after or --after-line")
 	}
-	return !r.exited() && !r.stopped
-}
-
-func (r *run) stop() {
-	r.requested, r.requestedAt = true, r.loop.Now()
-	if r.Kill {
-		r.note(r.requestedAt, "request", "SIGKILL to every process")
+	if r.quit || r.stopped {
 		return
 	}
-	r.note(r.requestedAt, "request", "stop requested with SIG"+forward.Name(r.Request))
-	r.signal(r.Request)
-	if !r.await(r.Window+killMargin, r.exited) {
-		r.note(r.loop.Now(), "kill", "the window is over: SIGKILL to every process")
+	r.output.read()
+	r.requested, r.requestedAt, r.stale = true, r.loop.Now(), len(r.output.partial)
+	r.jobs.sawRequest()
+	if r.Kill {
+		r.timeline.add(r.requestedAt, request, "SIGKILL to every process")
+		return
 	}
+	r.signal(r.Request)
+	r.timeline.add(r.requestedAt, request, "stop requested with SIG"+forward.Name(r.Request))
+	for !r.await(glance, r.exited) && !r.stopped {
+		r.output.read()
+		if r.used = r.loop.Now() - r.requestedAt; r.used > r.Window+killMargin {
+			r.timeline.add(r.loop.Now(), windowOver, "the window is over: SIGKILL to every process")
+			return
+		}
+	}
+	r.used = r.endedAt - r.requestedAt
+}
+
+func (r *run) sawOutput(line string) {
+	now, begun := r.loop.Now(), r.jobs.begun
+	r.outputAt = now
+	// The earliest time that fits: a drill that was kept off the CPU must not make a job late.
+	r.jobs.see(line, r.output.emptyAt)
+	if !r.requested {
+		r.noteCues(r.AfterLine != "" && strings.Contains(line, r.AfterLine), r.jobs.begun > begun, now)
+		r.timeline.addOutputBefore(now, line)
+		return
+	}
+	r.timeline.addOutputAfter(now, r.texts.see(line[min(r.stale, len(line)):], now), line)
+	r.stale = 0
+}
+
+func (r *run) sawLog(text string) {
+	var line logLine
+	if json.Unmarshal([]byte(text), &line) != nil {
+		return // cut short by SIGKILL
+	}
+	// A line is written a moment after it is made, by which time the service may have answered.
+	now := time.Now()
+	at := r.loop.TimeOf(now) - now.Sub(line.Time)
+	r.log.see(line, at)
+	if line.Event == logging.ShutdownComplete || line.Event == logging.ProcessExited && line.Signal == "" {
+		// Output is timed when it is read, and a process's last words belong before its exit.
+		r.output.read()
+		at = max(at, r.outputAt)
+	}
+	r.timeline.addLog(at, line)
 }
 
 func (r *run) verify() error {
@@ -121,7 +146,7 @@ func (r *run) verify() error {
 		return err
 	}
 	defer output.close()
-	c, err := r.start(r.Verify, r.Env, output.writeEnd)
+	c, err := r.start(r.verifier, r.Env, output.writeEnd)
 	if err != nil {
 		return err
 	}
@@ -132,7 +157,7 @@ func (r *run) verify() error {
 	passed := c.exited() && c.code == 0
 	r.killAll(c, 0)
 	output.flush()
-	r.note(r.loop.Now(), "verify", "--verify "+verdict)
+	r.timeline.add(r.loop.Now(), verification, "--verify "+verdict)
 	if !passed {
 		r.fail(verifyFailed, strings.TrimSuffix("--verify "+verdict+": "+shorten(said), ": "),
 			"save each result outside the container before acknowledging it, in a way that is safe to repeat")
@@ -140,10 +165,16 @@ func (r *run) verify() error {
 	return nil
 }
 
-func shorten(line string) string {
-	const longest = 160
-	if len(line) > longest {
-		line = line[:longest] + "..."
+func (r *run) result(number int) *result {
+	res := &result{Number: number, Passed: r.passed(), Used: r.used.Milliseconds(), ExitCode: r.code,
+		Jobs: r.jobs.begun, InHand: r.jobs.openAtStop, Findings: r.findings, requested: r.requested, signalled: r.log.signalled}
+	origin := r.began
+	if r.requested {
+		origin, res.StopAfter = r.requestedAt, r.delay.Milliseconds()
 	}
-	return logging.Printable(line)
+	if r.log.complete != nil {
+		res.Outcome, res.unseen = r.log.complete.Outcome, r.log.complete.unseen()
+	}
+	res.Timeline = r.timeline.since(origin)
+	return res
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -22,30 +23,41 @@ import (
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
-const drillFailed = 1
+const (
+	drillFailed = 1
+	// How long a drill waits, without --start-timeout, for what must come and for a job that may not.
+	startTimeout = time.Minute
+	idleAfter    = 10 * time.Second
+)
 
 func drillGroup(o *drill.Options) group {
 	return group{"Drill", []option{
-		{name: "after", value: "DUR", fallback: "2s", set: into(&o.After, readDuration),
+		{name: "step", value: "TEXT", repeats: true, set: onto(&o.Steps, drill.ParseStep),
+			help: "A line that each job prints, with `{}` for its id. A job that shows the first step must show the others, in order."},
+		{name: "runs", value: "N", fallback: "1", set: into(&o.Runs, readNumber(1, 100_000)),
+			help: "How many times to start and stop the command. The stops are spread evenly from one job to the next."},
+		{name: "verify", value: "CMD", set: into(&o.Verify, program.ParseLine),
+			help: "Run this after each run. It must exit 0."},
+		{name: "kill", set: into(&o.Kill, readSwitch),
+			help: "Stop with SIGKILL, to test recovery. Needs `--verify`."},
+		{name: "window", value: "DUR", fallback: "10s; 5s on Fly.io and Nomad", set: into(&o.Window, readDuration),
+			help: "The platform's grace period. Everything must exit within it, or within 9.5s of Cloud Run's 10s."},
+		{name: "poll-time", value: "DUR", fallback: "1s", set: into(&o.PollTime, readDelay),
+			help: "How long the worker may go on waiting for a job, and take one, after the signal."},
+		{name: "after", value: "DUR", fallback: "at the first `--step`, or else 2s", set: into(&o.After, readDuration),
 			help: "Stop this long after the service starts. With `--runs`, at moments from this to twice this."},
 		{name: "after-line", value: "TEXT", set: into(&o.AfterLine, readText),
-			help: "Stop when the output shows this text. With `--runs`, at moments across the unit of work that it begins."},
-		{name: "start-timeout", value: "DUR", fallback: "60s", set: into(&o.StartTimeout, readLimit),
-			help: "Limit for the service to start and show the `--after-line` text, and for `--verify`."},
-		{name: "window", value: "DUR", fallback: "10s", set: into(&o.Window, readDuration),
-			help: "The platform's grace period. Everything must exit within it."},
+			help: "Stop when the output shows this text. With `--runs`, at moments until it comes again."},
+		{name: "start-timeout", value: "DUR", fallback: "60s, and 10s for a job", set: into(&o.StartTimeout, readLimit),
+			help: "Limit for the service to start and show the `--after-line` text or its first job, and for `--verify`."},
 		{name: "expect", value: "TEXT", repeats: true, set: onto(&o.Expect, readText),
 			help: "Text that must appear after the stop request, in the order given."},
 		{name: "forbid", value: "TEXT", repeats: true, set: onto(&o.Forbid, readText),
 			help: "Text that must not appear after the stop request."},
-		{name: "runs", value: "N", fallback: "1", set: into(&o.Runs, readNumber(1, 100_000)),
-			help: "How many times to start and stop the command."},
 		{name: "seed", value: "N", fallback: "random, and printed", set: into(&o.Seed, readNumber(0, math.MaxInt)),
 			help: "Chooses the moments of the stops."},
-		{name: "kill", set: into(&o.Kill, readSwitch),
-			help: "Stop with SIGKILL, to test recovery."},
-		{name: "verify", value: "CMD", set: into(&o.Verify, program.Split),
-			help: "Run this after each run. It must exit 0."},
+		{name: "span", value: "DUR", fallback: "measured, and printed", set: into(&o.Span, readDuration),
+			help: "The length of time that the stops of `--runs` are spread over."},
 		{name: "json", set: into(&o.JSON, readSwitch),
 			help: "Print the result as one JSON object."},
 	}}
@@ -56,7 +68,7 @@ func runDrill(args []string, env environ.Env) int {
 	if err != nil {
 		return complain(err, program.OwnFailure)
 	}
-	o := drill.Options{Env: env, Window: platform.CloudRunWindow, StartTimeout: time.Minute, Runs: 1, Seed: rand.IntN(1_000_000)}
+	o := drill.Options{Env: env, PollTime: time.Second, Runs: 1, Seed: rand.IntN(1_000_000)}
 	s, own := newSettings(env), drillGroup(&o)
 	line, err := parse(args, env, append(s.groups(), own), false)
 	if err == nil && line.answer(drillHelp, func() []group { return []group{own} }) {
@@ -85,25 +97,39 @@ func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) err
 		return hint.New("--after and --after-line both choose the moment of the stop", "keep one of them")
 	case o.Kill && len(o.Expect)+len(o.Forbid) > 0:
 		return hint.New("nothing is printed after --kill, so --expect and --forbid would check nothing", "check the recovery with --verify")
-	case o.AfterLine == "" && o.After == 0:
-		o.After = 2 * time.Second
+	case o.Kill && o.Verify == nil:
+		return hint.New("--kill without --verify would check nothing", "add --verify with a command that fails if work was lost")
+	case o.AfterLine == "" && o.After == 0 && len(o.Steps) == 0:
+		o.After = drill.DefaultAfter
 	}
+	o.IdleAfter, o.StartTimeout = cmp.Or(o.StartTimeout, idleAfter), cmp.Or(o.StartTimeout, startTimeout)
 	for _, flag := range line.flags {
 		if !slices.ContainsFunc(own.options, func(o option) bool { return o.name == flag.name }) {
 			o.Args = append(o.Args, "--"+flag.name+"="+flag.text)
 		}
 	}
-	// The drill plays the platform, which kills at the end of its window.
+	here := platform.Detect(s.Env, 1)
+	o.Window = cmp.Or(o.Window, min(here.Grace, platform.CloudRunWindow)) // the runners of a CI system must not loosen it
 	if s.timeout == 0 {
-		s.timeout = o.Window
-		o.Args = append(o.Args, "--timeout="+o.Window.String())
+		s.timeout = drillTimeout(here, o.Window)
+		o.Args = append(o.Args, "--timeout="+s.timeout.String())
 	}
 	o.Args = append(append(o.Args, "--"), line.rest...)
 	if err := s.finish(line.rest); err != nil {
 		return err
 	}
-	o.Request, o.Holds = stopRequest(&s.Lifecycle), s.Lifecycle.Holds
+	o.Request, o.Timeout, o.Holds = stopRequest(&s.Lifecycle), s.timeout, s.Lifecycle.Holds
 	return nil
+}
+
+// drillTimeout returns how long a service really has: the platform's window,
+// except on Cloud Run, where drainit's own SIGKILL comes a little sooner. A drill
+// seldom runs where the service will, so Cloud Run's window is taken for Cloud Run.
+func drillTimeout(here platform.Platform, window time.Duration) time.Duration {
+	if here.CloudRun || window == platform.CloudRunWindow {
+		return min(window, platform.Platform{CloudRun: true}.Timeout())
+	}
+	return window
 }
 
 // stopRequest returns SIGTERM, or the signal that --stop-on puts in its place.

@@ -12,10 +12,13 @@ import (
 type drillReport struct {
 	Passed   bool
 	Seed     int
+	Span     int `json:"span_ms"`
+	Timeout  int `json:"timeout_ms"`
 	Findings []struct{ Code, Fix string }
 	Runs     []struct {
 		StopAfter int `json:"stop_after_ms"`
 		ExitCode  int `json:"exit_code"`
+		InHand    int `json:"jobs_in_hand"`
 	}
 }
 
@@ -33,37 +36,43 @@ func TestDrillTimeline(t *testing.T) {
 	r := rig.Drain(t, "drill", "--window", "1m", "--after-line", "worker ready", "--expect", "got TERM", "--expect", "done", "--verify", "true",
 		"--", "sh", "-c", "puppet worker -drain 200ms; :")
 	r.Exits(0)
-	r.Out.Has("| worker ready", "+0.000s  stop requested with SIGTERM", "not ready", "sent SIGTERM to sh", "sent SIGTERM to puppet",
-		"worker done   <- expected", "exited with code 0", "--verify exited with code 0", "PASS: 1 of 1", "of the 1m0s window")
+	r.Out.Has("| worker ready", "+0.000s  stop requested with SIGTERM", "not ready", "sent SIGTERM to puppet",
+		"worker done   <- expected", "--verify exited with code 0",
+		"checked:     that every program ends cleanly", "not checked: that each job is finished", "PASS: 1 of 1", "of the 1m0s window")
 }
 
 func TestDrillFindings(t *testing.T) {
 	t.Parallel()
 	const worker = "exec puppet worker -drain 10ms"
+	const unhandled = "mkfifo pipe; exec 3<> pipe; echo ready >&3; exec cat <&3"
 	for name, c := range map[string]struct {
 		flags  flags
 		script string
 		code   int
 		want   string
 	}{
-		"no handler":         {flags{"--expect", "saved"}, "echo ready; exec sleep 1000", 1, "expected_missing no_handler"},
-		"nothing is checked": {nil, "echo ready; exec sleep 1000", 0, "no_handler"},
-		"ignored":            {flags{"--window", "300ms", "-t", "100ms"}, "trap '' TERM; echo ready; exec sleep 1000", 1, "signal_ignored"},
-		"a trap":             {flags{"-t", "300ms"}, "trap : TERM; puppet worker; :", 1, "shell_in_the_way"},
-		"a script's end":     {flags{"--expect", "saved"}, "puppet worker -drain 10ms; echo saved", 1, "expected_missing shell_in_the_way"},
-		"too slow":           {flags{"--window", "300ms"}, "exec puppet worker -drain 1h", 1, "too_slow"},
-		"past the window":    {flags{"--window", "300ms", "-t", "none"}, "exec puppet worker -drain 1h", 1, "too_slow"},
-		"out of order":       {flags{"--expect", "done", "--expect", "got"}, worker, 1, "expected_missing"},
-		"before the request": {flags{"--expect", "ready"}, worker, 1, "expected_missing"},
-		"forbidden":          {flags{"--forbid", "done", "--forbid", "ready"}, worker, 1, "forbidden_seen"},
-		"verify":             {flags{"--verify", "false"}, worker, 1, "verify_failed"},
-		"a failure's code":   {nil, worker + " -exit 3", 0, "exit_code"},
-		"exits early":        {nil, "true", 1, "exited_early"},
-		"never begins":       {flags{"--start-timeout", "200ms"}, "exec sleep 1000", 1, "never_began"},
+		"no handler":             {flags{"--expect", "saved"}, unhandled, 1, "expected_missing no_handler"},
+		"nothing is expected":    {nil, unhandled, 1, "no_handler"},
+		"a script at rest":       {withSteps(), "echo claimed 1, saved 1; echo ready; sleep 1000; :", 0, ""},
+		"a variable in --verify": {flags{"--verify", "test ${PATH} != '${PATH}'"}, worker, 0, ""},
+		"a failed hook":          {flags{"--post-stop", "false"}, worker, 1, "hook_failed"},
+		"a declared code":        {flags{"--success-code", "3"}, worker + " -exit 3", 0, ""},
+		"ignored":                {flags{"--window", "300ms", "-t", "100ms"}, "trap '' TERM; " + unhandled, 1, "signal_ignored"},
+		"a trap":                 {flags{"-t", "300ms"}, "trap : TERM; puppet worker; :", 1, "shell_in_the_way"},
+		"a script's end":         {flags{"--expect", "saved"}, "puppet worker -drain 10ms; echo saved", 1, "expected_missing shell_in_the_way"},
+		"too slow":               {flags{"--window", "300ms"}, "exec puppet worker -drain 1h", 1, "too_slow"},
+		"past the window":        {flags{"--window", "300ms", "-t", "none"}, "exec puppet worker -drain 1h", 1, "too_slow"},
+		"out of order":           {flags{"--expect", "done", "--expect", "got"}, worker, 1, "expected_missing"},
+		"before the request":     {flags{"--expect", "ready"}, worker, 1, "expected_missing"},
+		"forbidden":              {flags{"--forbid", "done", "--forbid", "ready"}, worker, 1, "forbidden_seen"},
+		"verify":                 {flags{"--verify", "false"}, worker, 1, "verify_failed"},
+		"a failure's code":       {nil, worker + " -exit 3", 1, "exit_code"},
+		"exits early":            {nil, "true", 1, "exited_early"},
+		"never begins":           {flags{"--start-timeout", "200ms"}, "exec sleep 1000", 1, "never_began"},
 	} {
 		parallel(t, name, func(t *testing.T) {
 			var codes []string
-			for _, f := range drill(t, "", c.code, with(append(flags{"--after-line", "ready"}, c.flags...), "sh", "-c", c.script)...).Findings {
+			for _, f := range drill(t, rig.Dir(t), c.code, with(append(flags{"--after-line", "ready"}, c.flags...), "sh", "-c", c.script)...).Findings {
 				codes = append(codes, f.Code)
 				rig.Equal(t, f.Code+" has a fix", f.Fix != "", true)
 			}
@@ -91,6 +100,86 @@ func TestDrillKillLeavesNothingAndVerifiesEachRun(t *testing.T) {
 		"flock", "lock", "sh", "-c", "trap 'echo signalled >> runs' TERM; setsid sleep 1000 & while :; do echo unit; sleep 0.1; done")
 	rig.Equal(t, "runs", rig.ReadFile(t, dir+"/runs"), "run\nrun\nrun\n")
 	rig.Equal(t, "exit code", report.Runs[2].ExitCode, 137)
+}
+
+// jobLoop is a right worker with jobs and gaps of the given seconds.
+func jobLoop(job, gap string) string {
+	return `trap 'stop=1' TERM; n=0; while [ -z "$stop" ]; do n=$((n+1)); echo "claimed $n"; sleep ` + job + `; echo "saved $n"; sleep ` + gap + `; done`
+}
+
+func withSteps(more ...string) flags {
+	return append(flags{"--step", "claimed {}", "--step", "saved {}"}, more...)
+}
+
+func TestDrillStopsInJobsAndInGaps(t *testing.T) {
+	t.Parallel()
+	report := drill(t, "", 0, withSteps("--runs", "8", "sh", "-c", jobLoop("0.3", "0.3"))...)
+	inHand := map[int]int{}
+	for _, run := range report.Runs[2:] {
+		inHand[run.InHand]++
+	}
+	if report.Span < 400 || inHand[0] == 0 || inHand[1] == 0 {
+		t.Fatalf("%+v", report)
+	}
+}
+
+func TestDrillWithExpectStopsOnlyInJobs(t *testing.T) {
+	t.Parallel()
+	drill(t, "", 0, "--after-line", "claimed", "--expect", "saved", "--forbid", "claimed", "--runs", "2", "--seed", "3", "sh", "-c", jobLoop("1", "2"))
+}
+
+func TestDrillStopsACommandOfOneJobInEveryRun(t *testing.T) {
+	t.Parallel()
+	report := drill(t, "", 0, withSteps("--runs", "2", "--seed", "3", "sh", "-c", "trap : TERM; echo claimed 1; sleep 1; echo saved 1")...)
+	rig.Equal(t, "jobs in hand", report.Runs[0].InHand+report.Runs[1].InHand, 2)
+}
+
+func TestDrillPassesAnIdleWorkerAndSaysSo(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, append(flags{"drill"}, withSteps("--start-timeout", "2s", "puppet", "worker", "-drain", "1ms")...)...)
+	r.Exits(0)
+	r.Out.Has("not checked: that each job is finished: no line matched 'claimed {}'", "PASS")
+}
+
+func TestDrillCountsLatenessFromTheSignal(t *testing.T) {
+	t.Parallel()
+	drill(t, "", 0, withSteps("--drain-delay", "2s", "sh", "-c", jobLoop("0.1", "0"))...)
+}
+
+func TestDrillGivesThePlatformsTimeout(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		env, flags flags
+		want       int
+	}{
+		{nil, nil, 9500},
+		{nil, flags{"--window", "30s"}, 30000},
+		{nil, flags{"--timeout", "10s"}, 10000},
+		{nil, flags{"--timeout", "25s"}, 10000},
+		{flags{"K_SERVICE=web"}, flags{"--window", "30s"}, 9500},
+		{flags{"KUBERNETES_SERVICE_HOST=ci"}, nil, 9500},
+		{flags{"FLY_APP_NAME=web"}, nil, 5000},
+	} {
+		r := rig.Start(t, rig.Spec{Env: c.env, Args: with(append(flags{"drill", "--json", "--after-line", "ready"}, c.flags...), "puppet", "worker", "-drain", "1ms")})
+		r.Exits(0)
+		var report drillReport
+		rig.Must(t, json.Unmarshal([]byte(r.Out.String()), &report))
+		rig.Equal(t, fmt.Sprint(c.env, c.flags), report.Timeout, c.want)
+	}
+}
+
+func TestDrillRefusesWhatChecksNothing(t *testing.T) {
+	t.Parallel()
+	for says, args := range map[string]flags{
+		"--kill without --verify": {"--kill"},
+		"needs {}":                {"--step", "saved"},
+		"only one {}":             {"--step", "{} saved {}"},
+	} {
+		r := rig.Drain(t, with(append(flags{"drill"}, args...), "echo", "started")...)
+		r.Exits(125)
+		r.Err.Has(says)
+		r.Out.Lacks("started")
+	}
 }
 
 func TestDrillOfAMissingCommandIsBadUsage(t *testing.T) {

@@ -1,0 +1,183 @@
+package drill
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drainit/drainit/internal/program"
+)
+
+const (
+	signalSent = `log {"event":"stop_signal_sent","pid":7,"process":"node","handled":true}`
+	endedClean = `log {"event":"shutdown_complete","outcome":"clean"}`
+)
+
+// replay judges a transcript. Its lines, between semicolons, are the worker's
+// output, "log" and a line of drainit's, "stop" for the request, or a time to move on to.
+func replay(t *testing.T, o Options, transcript string) evidence {
+	t.Helper()
+	o.Window, o.PollTime = 10*time.Second, time.Second
+	e := newEvidence(&o)
+	var now time.Duration
+	for line := range strings.SplitSeq(transcript, ";") {
+		line = strings.TrimSpace(line)
+		if at, err := time.ParseDuration(line); err == nil {
+			now, e.used = at, at
+		} else if text, isLog := strings.CutPrefix(line, "log "); isLog {
+			var l logLine
+			if err := json.Unmarshal([]byte(text), &l); err != nil {
+				t.Fatal(err)
+			}
+			e.log.see(l, now)
+		} else if line == "stop" {
+			e.requested = true
+			e.jobs.sawRequest()
+		} else {
+			e.jobs.see(line, now)
+		}
+	}
+	e.judge()
+	return e
+}
+
+func summary(e evidence) string {
+	var parts []string
+	for _, f := range e.findings {
+		parts = append(append(parts, string(f.Code)), f.Jobs...)
+	}
+	return strings.Join(parts, " ")
+}
+
+func TestJobs(t *testing.T) {
+	const term = "stop;" + signalSent + ";"
+	for name, c := range map[string]struct{ transcript, want string }{
+		"idle":                         {term, ""},
+		"between jobs":                 {"claimed 1; saved 1; acked 1;" + term, ""},
+		"finishes the job":             {"claimed 1;" + term + "5s; saved 1; acked 1", ""},
+		"side by side":                 {"claimed 1; claimed 2; saved 2;" + term + "saved 1; acked 2; acked 1", ""},
+		"two steps in a line":          {"claimed 1;" + term + "saved 1, acked 1", ""},
+		"retried":                      {"claimed 1; claimed 1; saved 1; saved 1; acked 1; acked 1;" + term, ""},
+		"acks what an earlier run did": {"acked 9; claimed 1; saved 1; acked 1;" + term, ""},
+
+		"drops the job":            {"claimed 1;" + term, "job_lost 1"},
+		"never acks":               {"claimed 1;" + term + "saved 1", "job_lost 1"},
+		"lost before the stop":     {"claimed 1; claimed 2; saved 2; acked 2;" + term, "job_lost 1"},
+		"saves one of four":        {"claimed 1; claimed 2; claimed 3; claimed 4;" + term + "saved 1; acked 1", "job_lost 2 3 4"},
+		"one id begins another":    {"claimed 1; claimed 10;" + term + "saved 10; acked 10", "job_lost 1"},
+		"the same id, again":       {"claimed 1; saved 1; acked 1; claimed 1;" + term, "job_lost 1"},
+		"drops what it was handed": {term + "100ms; claimed 1", "job_lost 1"},
+		"acks first":               {"claimed 1; acked 1; saved 1; acked 1;" + term, "step_out_of_order 1"},
+		"acks with no save":        {"claimed 1;" + term + "acked 1", "step_out_of_order 1"},
+		"a wrong first step":       {"took 1; saved 1; acked 1;" + term, "step_unmatched"},
+
+		"races the signal":       {"claimed 1;" + term + "5ms; saved 1; acked 1; claimed 2; 3s; saved 2; acked 2", ""},
+		"a wait is under way":    {term + "900ms; claimed 1; saved 1; acked 1", ""},
+		"a wait has just begun":  {"claimed 1;" + term + "5ms; saved 1; acked 1; 1s; claimed 2; saved 2; acked 2", ""},
+		"one lane was waiting":   {"claimed 1; claimed 2; saved 2; acked 2;" + term + "400ms; saved 1; acked 1; 800ms; claimed 3; saved 3; acked 3", ""},
+		"in the drain delay":     {"stop; 3s; claimed 1; 5s;" + signalSent + "; saved 1; acked 1", ""},
+		"left alone to finish":   {"stop; 3s; claimed 1; saved 1; acked 1", ""},
+		"only a wrapper had it":  {`stop; log {"event":"stop_signal_sent","handled":false}; 3s; claimed 1; saved 1; acked 1`, ""},
+		"takes one more":         {"claimed 1;" + term + "400ms; saved 1; acked 1; claimed 2; saved 2; acked 2", "late_job 2"},
+		"waits twice":            {term + "400ms; claimed 1; saved 1; acked 1; claimed 2; saved 2; acked 2", "late_job 2"},
+		"waits too long":         {term + "2s; claimed 1; saved 1; acked 1", "late_job 1"},
+		"had it from its parent": {`stop; log {"event":"stop_signal_spared"}; 2s; claimed 1; saved 1; acked 1`, "late_job 1"},
+	} {
+		e := replay(t, Options{Steps: steps(t, "claimed {}", "saved {}", "acked {}")}, c.transcript+";"+endedClean)
+		if got := summary(e); got != c.want || e.passed() != (c.want == "") {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestKillChecksOnlyTheOrder(t *testing.T) {
+	e := replay(t, Options{Kill: true, Steps: steps(t, "claimed {}", "saved {}", "acked {}")}, "claimed 1; acked 1; claimed 2; stop")
+	if got := summary(e); got != "step_out_of_order 1" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestOnlyACleanEndingPasses(t *testing.T) {
+	ended := func(outcome string) string {
+		return fmt.Sprintf(`log {"event":"shutdown_complete","outcome":%q,"message":"node (pid 7) has ended"}`, outcome)
+	}
+	kill := func(cause string) string {
+		return `log {"event":"kill_sent","message":"sent SIGKILL","processes":[{"cause":"` + cause + `"}]};`
+	}
+	for _, c := range []struct{ transcript, want, says string }{
+		{"10s;" + endedClean, "", ""},
+		{kill("ignores_signal") + endedClean, "", ""}, // an idler
+		{ended("cut"), "no_handler", "node (pid 7)"},
+		{ended("failed"), "exit_code", "node (pid 7)"},
+		{ended("killed"), "killed", "node (pid 7)"},
+		{kill("finishing") + ended("killed"), "too_slow", "timeout"},
+		{kill("ignores_signal") + ended("killed"), "signal_ignored", "ignored"},
+		{kill("shell_trap") + ended("killed"), "shell_in_the_way", "shell"},
+		{"10.1s;" + endedClean, "too_slow", "window"},
+		{"10.5s", "too_slow", "window"},
+		{"1s", "no_outcome", "without saying"},
+		{ended(""), "no_outcome", ""},
+		{`log {"event":"hook_failed","message":"--post-stop failed"};` + endedClean, "hook_failed", "--post-stop"},
+	} {
+		e := replay(t, Options{}, "stop;"+c.transcript)
+		if got := summary(e); got != c.want || e.passed() != (c.want == "") || got != "" && !strings.Contains(e.findings[0].Message, c.says) {
+			t.Errorf("%s: got %+v, want %q saying %q", c.transcript, e.findings, c.want, c.says)
+		}
+	}
+}
+
+func TestVerdictSaysWhatWasChecked(t *testing.T) {
+	three, stop := steps(t, "claimed {}", "saved {}", "acked {}"), &result{requested: true, signalled: true, Jobs: 2}
+	for name, c := range map[string]struct {
+		options      Options
+		runs         []*result
+		checked, not string
+	}{
+		"no flags":   {Options{}, []*result{stop}, "[ending]", "[jobs moments results]"},
+		"everything": {Options{Steps: three, Verify: program.Literal("true")}, []*result{stop, stop}, "[ending jobs late_jobs moments results]", "[]"},
+		"idle":       {Options{Steps: three}, []*result{{requested: true}}, "[ending]", "[jobs moments results]"},
+		"left alone": {Options{Steps: three}, []*result{{requested: true, Jobs: 1}}, "[ending jobs]", "[late_jobs moments results]"},
+		"texts":      {Options{Expect: []string{"saved"}}, []*result{stop, stop}, "[ending texts moments]", "[jobs moments results]"},
+		"kill":       {Options{Steps: three, Kill: true, Verify: program.Literal("true")}, []*result{{requested: true, Jobs: 1}}, "[order results]", "[ending moments]"},
+		"unseen":     {Options{Verify: program.Literal("true")}, []*result{{requested: true, unseen: "node"}}, "[ending results]", "[ending jobs moments]"},
+		"no stop":    {Options{}, []*result{{}}, "[]", "[ending jobs moments results]"},
+	} {
+		names := func(checks []check) (names []topic) {
+			for _, c := range checks {
+				names = append(names, c.Name)
+			}
+			return names
+		}
+		got := cover(&c.options, time.Second, c.runs)
+		if checked, not := fmt.Sprint(names(got.Checked)), fmt.Sprint(names(got.NotChecked)); checked != c.checked || not != c.not {
+			t.Errorf("%s: checked %s and not %s, want %s and %s", name, checked, not, c.checked, c.not)
+		}
+	}
+}
+
+func TestAnInterruptedScriptNeedsEvidence(t *testing.T) {
+	const (
+		sleep  = `log {"event":"stop_signal_sent","handled":false,"shell":false};`
+		shell  = `log {"event":"stop_signal_sent","handled":false,"shell":true};`
+		worker = `log {"event":"shutdown_complete","outcome":"clean","programs":[{"process":"node"}]}`
+	)
+	two := steps(t, "claimed {}", "saved {}")
+	for name, c := range map[string]struct {
+		options          Options
+		transcript, want string
+	}{
+		"in its sleep":       {Options{}, "stop;" + sleep + shell + endedClean, "no_handler"},
+		"no step matched":    {Options{Steps: two}, "stop;" + sleep + shell + endedClean, "no_handler"},
+		"between jobs":       {Options{Steps: two}, "claimed 1; saved 1; stop;" + sleep + shell + endedClean, ""},
+		"in a job":           {Options{Steps: two}, "claimed 1; stop;" + sleep + shell + endedClean, "job_lost 1 shell_in_the_way"},
+		"outside its holds":  {Options{Holds: true}, "stop;" + sleep + shell + endedClean, ""},
+		"its job could end":  {Options{}, "stop;" + shell + endedClean, ""},
+		"it wraps a program": {Options{}, "stop;" + sleep + shell + worker, ""},
+	} {
+		if got := summary(replay(t, c.options, c.transcript)); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}

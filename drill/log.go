@@ -1,0 +1,103 @@
+package drill
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/logging"
+)
+
+// logLine is a line of drainit's JSON log, with the fields that the drill uses.
+// The drill reads it as any user would, by the names in docs/logs.md.
+type logLine struct {
+	Time          time.Time
+	Event         logging.Event
+	Message, Hint string
+	process
+	Handled   *bool // nil where /proc does not show handlers
+	Shell     bool
+	Outcome   outcome
+	Processes []process // that were left at the deadline
+	Programs  []process // and how each ended, worst first
+}
+
+// process is one that a line names.
+type process struct {
+	PID      int
+	Name     string `json:"process"`
+	Signal   string
+	Cause    plan.Cause
+	ExitCode *int `json:"exit_code"` // nil if drainit could not learn it
+}
+
+func (p process) String() string { return fmt.Sprintf("%s (pid %d)", logging.Printable(p.Name), p.PID) }
+
+// outcome is the worst way in which a program ended.
+type outcome string
+
+const (
+	clean  outcome = "clean"
+	cut    outcome = "cut"
+	failed outcome = "failed"
+	killed outcome = "killed"
+)
+
+// account is what drainit's log has told of a run.
+type account struct {
+	service int // its PID, once it has started
+
+	startFailure, hookFailure, kill, complete *logLine
+
+	// signalled is whether a program that could act on the stop signal has had it.
+	signalled   bool
+	signalledAt time.Duration
+	deadShell   *process // one that had the signal, and no trap for it
+	deadCommand bool     // so had something else, such as a sleep
+}
+
+func (a *account) see(line logLine, at time.Duration) {
+	switch line.Event {
+	case logging.ServiceStarted:
+		a.service = line.PID
+	case logging.StartFailed:
+		a.startFailure = &line
+	case logging.HookFailed:
+		a.hookFailure = &line
+	case logging.KillSent:
+		a.kill = &line
+	case logging.ShutdownComplete:
+		a.complete = &line
+	case logging.StopSignalSent, logging.StopSignalSpared:
+		unhandled := line.Handled != nil && !*line.Handled
+		if unhandled && line.Shell {
+			a.deadShell = &line.process
+		}
+		a.deadCommand = a.deadCommand || unhandled && !line.Shell
+		if !unhandled && !a.signalled {
+			a.signalled, a.signalledAt = true, at
+		}
+	default:
+	}
+}
+
+// scriptInterrupted reports whether the stop found no program at work, and ended
+// a script in the middle of a sleep. That is clean only if the script was resting.
+func (a *account) scriptInterrupted() bool {
+	return a.deadShell != nil && a.deadCommand && a.complete != nil && len(a.complete.Programs) == 0
+}
+
+// unseen returns the name of a program whose exit code drainit could not learn, or "".
+func (l *logLine) unseen() string {
+	for _, p := range l.Programs {
+		if p.ExitCode == nil {
+			return logging.Printable(p.Name)
+		}
+	}
+	return ""
+}
+
+func (l *logLine) blames(c plan.Cause) bool {
+	return slices.ContainsFunc(l.Processes, func(p process) bool { return p.Cause == c })
+}
