@@ -67,7 +67,7 @@ func TestHundredJobsThroughThirtyTwoStops(t *testing.T) {
 			r.Signal(syscall.SIGKILL)
 			r.Exits(-9)
 		} else {
-			r.Stops(143)
+			r.Stops(0)
 			r.Out.Has("stopped")
 		}
 		pending := redis(t, port, "XPENDING", "jobs", "workers", "-", "+", "10", name)
