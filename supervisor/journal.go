@@ -4,8 +4,6 @@ import (
 	"strconv"
 	"time"
 
-	"go.uber.org/zap/zapcore"
-
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/exit"
@@ -58,27 +56,27 @@ func (j *journal) liveness() {
 }
 
 func (j *journal) endpoint(event logging.Event, role health.Role, up, byCheck bool) {
-	level, state, reason := zapcore.InfoLevel, "not "+string(role), shuttingDown
+	level, state, reason := logging.InfoLevel, "not "+string(role), shuttingDown
 	switch check := j.checks.failing(role); {
 	case up && len(j.checks.all()) > 0:
 		state, reason = string(role), "its checks pass"
 	case up:
 		state, reason = string(role), "the service has started"
 	case byCheck && check != nil:
-		level, reason = zapcore.WarnLevel, describeCheck(check)
+		level, reason = logging.WarnLevel, describeCheck(check)
 	}
 	if j.checks.monitor == nil {
-		level = zapcore.DebugLevel
+		level = logging.DebugLevel
 	}
 	j.log.Log(level, event, state+": "+reason, logging.Bool(string(role), up), logging.String("reason", reason))
 }
 
 // stopLevel keeps quiet about tidying up after a command that simply ended.
-func (j *journal) stopLevel() zapcore.Level {
+func (j *journal) stopLevel() logging.Level {
 	if j.state.Cause == lifecycle.ServiceEnded || j.state.Cause == lifecycle.NeverStarted {
-		return zapcore.DebugLevel
+		return logging.DebugLevel
 	}
-	return zapcore.InfoLevel
+	return logging.InfoLevel
 }
 
 func (j *journal) elapsed() time.Duration { return j.loop.Now() - j.state.Began }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"syscall"
 
-	"go.uber.org/zap/zapcore"
-
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/process"
@@ -30,11 +28,11 @@ func (j *journal) complete() {
 	j.outOfMemory()
 	j.health()
 	outcome, code, endings := j.state.Outcome(), j.state.ExitCode(), j.state.Endings()
-	level := [...]zapcore.Level{zapcore.InfoLevel, zapcore.WarnLevel, zapcore.ErrorLevel, zapcore.ErrorLevel}[outcome]
+	level := [...]logging.Level{logging.InfoLevel, logging.WarnLevel, logging.ErrorLevel, logging.ErrorLevel}[outcome]
 	// A command that exits by itself says all in its code, and Ctrl-C is no crash.
 	crashed := j.ended.Signal != 0 && (j.ended.Signal != syscall.SIGINT || !j.terminal.Exists())
-	if j.stopLevel() == zapcore.DebugLevel && !crashed && !j.state.Killed {
-		level = zapcore.DebugLevel
+	if j.stopLevel() == logging.DebugLevel && !crashed && !j.state.Killed {
+		level = logging.DebugLevel
 	}
 
 	message := "stopped in " + logging.Round(j.elapsed()) + " with exit code " + strconv.Itoa(code)

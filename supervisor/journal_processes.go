@@ -7,8 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"go.uber.org/zap/zapcore"
-
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/holds"
@@ -91,11 +89,11 @@ func (j *journal) Sent(send plan.Send) {
 	case plan.Discard:
 		message += ", which ignores the stop signal and holds no work"
 	case plan.Force:
-		level, message = zapcore.WarnLevel, message+", which has not finished its requests in time"
+		level, message = logging.WarnLevel, message+", which has not finished its requests in time"
 	case plan.Stop, plan.Control:
 	}
 	if j.sent > maxNamed && send.Purpose != plan.Force {
-		level = zapcore.DebugLevel
+		level = logging.DebugLevel
 	}
 	if to.Masks {
 		fields = append(fields, logging.Bool("handled", send.Handled), logging.Bool("shell", send.Shell))
@@ -120,12 +118,12 @@ func (j *journal) reaped(e reaper.Exit) {
 
 // stillWaiting names the stage in hand, which may be nil, and who holds it up.
 func (j *journal) stillWaiting(late bool, stage stageHandler, stragglers []plan.Straggler, held []holds.Hold) {
-	level, message := zapcore.InfoLevel, "still waiting after "+logging.Round(j.elapsed())
+	level, message := logging.InfoLevel, "still waiting after "+logging.Round(j.elapsed())
 	if stage != nil {
 		message += " for " + stage.describe()
 	}
 	if late && j.state.Phase != lifecycle.Draining {
-		level = zapcore.WarnLevel
+		level = logging.WarnLevel
 	}
 	stragglers = slices.DeleteFunc(rank(stragglers, held), func(s plan.Straggler) bool {
 		return j.state.Phase != lifecycle.Stopping && s.Cause != plan.Holding
@@ -134,7 +132,7 @@ func (j *journal) stillWaiting(late bool, stage stageHandler, stragglers []plan.
 }
 
 func (j *journal) killed(stragglers []plan.Straggler, held []holds.Hold) {
-	j.kill = j.stragglers(zapcore.WarnLevel, logging.KillSent, "sent SIGKILL after "+logging.Round(j.elapsed()), rank(stragglers, held), j.moreTime())
+	j.kill = j.stragglers(logging.WarnLevel, logging.KillSent, "sent SIGKILL after "+logging.Round(j.elapsed()), rank(stragglers, held), j.moreTime())
 }
 
 // rank marks the holders, and puts the most telling first.
@@ -157,7 +155,7 @@ func rank(stragglers []plan.Straggler, held []holds.Hold) []plan.Straggler {
 	return append(telling, rest...)
 }
 
-func (j *journal) stragglers(level zapcore.Level, event logging.Event, message string, stragglers []plan.Straggler, lastFix string, fields ...logging.Field) string {
+func (j *journal) stragglers(level logging.Level, event logging.Event, message string, stragglers []plan.Straggler, lastFix string, fields ...logging.Field) string {
 	var objects [][]logging.Field
 	fix, separator := "", ": "
 	for _, s := range stragglers[:min(len(stragglers), maxNamed)] {

@@ -4,8 +4,6 @@ import (
 	"strconv"
 	"syscall"
 
-	"go.uber.org/zap/zapcore"
-
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/memory"
 	"github.com/drainit/drainit/internal/self"
@@ -91,5 +89,5 @@ func (j *journal) outOfMemory() {
 		message += " (the limit is " + memory.Format(limit) + ")"
 		fields = append(fields, logging.Int("memory_limit_bytes", limit))
 	}
-	j.log.Log(zapcore.ErrorLevel, logging.OutOfMemory, message, fields...)
+	j.log.Log(logging.ErrorLevel, logging.OutOfMemory, message, fields...)
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"go.uber.org/zap/zapcore"
-
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/sockets"
@@ -159,9 +157,9 @@ func (s *connectionsStage) endangered() (ports []sockets.Port) {
 }
 
 func (s *connectionsStage) abandon() {
-	level, fix := zapcore.InfoLevel, ""
+	level, fix := logging.InfoLevel, ""
 	if s.cancel() {
-		level, fix = zapcore.WarnLevel, "a keep-alive client that stays connected cannot be saved from outside: "+
+		level, fix = logging.WarnLevel, "a keep-alive client that stays connected cannot be saved from outside: "+
 			"give the server a SIGTERM handler that finishes its requests and closes its connections"
 	}
 	if s.watch.Err() == nil {

@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/drill"
@@ -147,6 +146,6 @@ func (s *settings) joinDrill() {
 	if fd, err := strconv.Atoi(s.Env.Get(drill.LogVar)); err == nil {
 		unix.CloseOnExec(fd)
 		s.Env = s.Env.Without(drill.LogVar)
-		s.log = logging.Options{Level: zapcore.DebugLevel, Format: logging.JSON, Descriptor: fd}
+		s.log = logging.Options{Level: logging.DebugLevel, Format: logging.JSON, Descriptor: fd}
 	}
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"go.uber.org/zap/zapcore"
-
 	"github.com/drainit/drainit/internal/logging"
 )
 
@@ -20,9 +18,9 @@ func (s *settings) groups() []group {
 
 func (s *settings) logOptions() []option {
 	return []option{
-		{name: "verbose", short: "v", set: when(func() { s.log.Level = zapcore.DebugLevel }),
+		{name: "verbose", short: "v", set: when(func() { s.log.Level = logging.DebugLevel }),
 			help: "Log debug lines too."},
-		{name: "quiet", short: "q", set: when(func() { s.log.Level = zapcore.WarnLevel }),
+		{name: "quiet", short: "q", set: when(func() { s.log.Level = logging.WarnLevel }),
 			help: "Log only warnings and errors."},
 		{name: "log-format", value: "FORMAT", fallback: "auto", set: into(&s.log.Format, readChoice(logging.Auto, logging.JSON, logging.Text)),
 			help: "`json`, `text`, or `auto` for text on a terminal and JSON elsewhere."},

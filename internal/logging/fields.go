@@ -1,72 +1,85 @@
 package logging
 
 import (
+	"bytes"
+	"encoding/json"
+	"slices"
 	"time"
-
-	"go.uber.org/zap/zapcore"
 )
 
-// Field is one key and value of a JSON line.
-type Field = zapcore.Field
+// Field is one key and value of a JSON line. The zero value is left out.
+type Field struct {
+	key    string
+	text   string
+	encode func(*json.Encoder) error
+}
 
 const hintKey = "hint"
+
+func field[V string | int64 | bool | object | []object](key string, value V) Field {
+	return Field{key: key, encode: func(to *json.Encoder) error { return to.Encode(value) }}
+}
 
 // String returns a text field, which is left out when empty.
 func String(key, value string) Field {
 	if value == "" {
-		return Field{Type: zapcore.SkipType}
+		return Field{}
 	}
-	return Field{Key: key, Type: zapcore.StringType, String: value}
+	f := field(key, value)
+	f.text = value
+	return f
 }
 
 // Int returns a number field.
-func Int[N int | int64](key string, value N) Field {
-	return Field{Key: key, Type: zapcore.Int64Type, Integer: int64(value)}
-}
+func Int[N int | int64](key string, value N) Field { return field(key, int64(value)) }
 
 // Bool returns a true or false field.
-func Bool(key string, value bool) Field {
-	field := Field{Key: key, Type: zapcore.BoolType}
-	if value {
-		field.Integer = 1
-	}
-	return field
-}
+func Bool(key string, value bool) Field { return field(key, value) }
 
 // Millis returns a duration as a number of milliseconds.
-func Millis(key string, d time.Duration) Field {
-	return Int(key, d.Milliseconds())
-}
+func Millis(key string, d time.Duration) Field { return Int(key, d.Milliseconds()) }
 
 // Hint returns the field that says how to fix what the line reports.
 func Hint(fix string) Field { return String(hintKey, fix) }
 
 // List returns an array with one object for each list of fields.
-func List(key string, objects [][]Field) Field {
-	array := zapcore.ArrayMarshalerFunc(func(to zapcore.ArrayEncoder) error {
-		for _, fields := range objects {
-			_ = to.AppendObject(object(fields))
-		}
-		return nil
-	})
-	return Field{Key: key, Type: zapcore.ArrayMarshalerType, Interface: array}
+func List(key string, lists [][]Field) Field {
+	objects := make([]object, len(lists))
+	for i, fields := range lists {
+		objects[i] = fields
+	}
+	return field(key, objects)
 }
 
+// object keeps its keys in order, which a map would not.
 type object []Field
 
-func (o object) MarshalLogObject(to zapcore.ObjectEncoder) error {
-	for _, field := range o {
-		field.AddTo(to)
+// MarshalJSON leaves line ends between its parts, which the encoder that calls it removes.
+func (o object) MarshalJSON() ([]byte, error) {
+	out := bytes.NewBufferString("{")
+	to := newEncoder(out)
+	for i, f := range slices.DeleteFunc(slices.Clone(o), func(f Field) bool { return f.encode == nil }) {
+		if i > 0 {
+			out.WriteByte(',')
+		}
+		_ = to.Encode(f.key)
+		out.WriteByte(':')
+		if err := f.encode(to); err != nil {
+			return nil, err
+		}
 	}
-	return nil
+	return append(out.Bytes(), '}'), nil
 }
 
 func labelsField(labels []Label) Field {
+	if len(labels) == 0 {
+		return Field{}
+	}
 	var fields object
 	for _, label := range labels {
 		fields = append(fields, String(label.Name, label.Value))
 	}
-	return Field{Key: "logging.googleapis.com/labels", Type: zapcore.ObjectMarshalerType, Interface: fields}
+	return field("logging.googleapis.com/labels", fields)
 }
 
 // Round returns d at a precision that suits a message.

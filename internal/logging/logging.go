@@ -1,18 +1,33 @@
 // Package logging writes drainit's own lines to stderr without ever waiting
-// for it. It uses zapcore alone, because package zap imports net/http.
+// for it.
 package logging
 
 import (
+	"encoding/json"
+	"io"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/internal/hint"
 )
+
+// Level is a line's severity.
+type Level int
+
+// The levels. The zero value is the default.
+const (
+	DebugLevel Level = iota - 1
+	InfoLevel
+	WarnLevel
+	ErrorLevel
+)
+
+// String returns Cloud Logging's name for the level.
+func (l Level) String() string { return [...]string{"DEBUG", "INFO", "WARNING", "ERROR"}[l-DebugLevel] }
 
 // Format is how lines are written.
 type Format string
@@ -29,7 +44,7 @@ type Label struct{ Name, Value string }
 
 // Options configure a Logger.
 type Options struct {
-	Level  zapcore.Level
+	Level  Level
 	Format Format
 	Labels []Label
 	// Descriptor receives the lines. Zero means stderr.
@@ -41,7 +56,6 @@ type Options struct {
 type Logger struct {
 	options Options
 	queue   *queue
-	core    zapcore.Core // for JSON only
 }
 
 // New returns a logger. It costs nothing until the first line.
@@ -54,29 +68,29 @@ func New(options Options) *Logger {
 
 // Debug logs detail that -v asks for.
 func (l *Logger) Debug(event Event, message string, fields ...Field) {
-	l.Log(zapcore.DebugLevel, event, message, fields...)
+	l.Log(DebugLevel, event, message, fields...)
 }
 
 // Info logs a step of the lifecycle.
 func (l *Logger) Info(event Event, message string, fields ...Field) {
-	l.Log(zapcore.InfoLevel, event, message, fields...)
+	l.Log(InfoLevel, event, message, fields...)
 }
 
 // Warn logs something that may cost work.
 func (l *Logger) Warn(event Event, message string, fields ...Field) {
-	l.Log(zapcore.WarnLevel, event, message, fields...)
+	l.Log(WarnLevel, event, message, fields...)
 }
 
 // Fail logs err, with its hint, as an error.
 func (l *Logger) Fail(event Event, err error, fields ...Field) {
-	l.Log(zapcore.ErrorLevel, event, err.Error(), append(fields, Hint(hint.Of(err)))...)
+	l.Log(ErrorLevel, event, err.Error(), append(fields, Hint(hint.Of(err)))...)
 }
 
 // Verbose reports whether debug lines are written.
-func (l *Logger) Verbose() bool { return l.options.Level <= zapcore.DebugLevel }
+func (l *Logger) Verbose() bool { return l.options.Level <= DebugLevel }
 
 // Log writes one event at the given level.
-func (l *Logger) Log(level zapcore.Level, event Event, message string, fields ...Field) {
+func (l *Logger) Log(level Level, event Event, message string, fields ...Field) {
 	if level < l.options.Level {
 		return
 	}
@@ -87,14 +101,16 @@ func (l *Logger) Log(level zapcore.Level, event Event, message string, fields ..
 		l.Warn(LinesDropped, "dropped "+strconv.Itoa(dropped)+" log lines while stderr was full")
 	}
 	if l.options.Format == JSON {
-		entry := zapcore.Entry{Level: level, Time: time.Now().UTC(), LoggerName: "drainit", Message: message}
-		_ = l.core.Write(entry, append([]Field{String("event", string(event))}, fields...))
+		_ = newEncoder(l.queue).Encode(append(object{
+			String("severity", level.String()), String("time", time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")),
+			String("logger", "drainit"), String("message", message), labelsField(l.options.Labels), String("event", string(event)),
+		}, fields...))
 		return
 	}
 	fix := ""
 	for _, field := range fields {
-		if field.Key == hintKey {
-			fix = field.String
+		if field.key == hintKey {
+			fix = field.text
 		}
 	}
 	_, _ = l.queue.Write(AsText(message, fix))
@@ -124,25 +140,12 @@ func (l *Logger) open() {
 			l.options.Format = Text
 		}
 	}
-	if l.options.Format == Text {
-		return
-	}
-	config := zapcore.EncoderConfig{NameKey: "logger", MessageKey: "message"}
-	config.TimeKey, config.EncodeTime = "time", zapcore.TimeEncoderOfLayout("2006-01-02T15:04:05.000000Z")
-	config.LevelKey, config.EncodeLevel = "severity", encodeSeverity
-	l.core = zapcore.NewCore(zapcore.NewJSONEncoder(config), l.queue, l.options.Level)
-	if len(l.options.Labels) > 0 {
-		l.core = l.core.With([]Field{labelsField(l.options.Labels)})
-	}
 }
 
-// encodeSeverity uses Cloud Logging's names.
-func encodeSeverity(level zapcore.Level, to zapcore.PrimitiveArrayEncoder) {
-	if level == zapcore.WarnLevel {
-		to.AppendString("WARNING")
-	} else {
-		to.AppendString(level.CapitalString())
-	}
+func newEncoder(to io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(to)
+	encoder.SetEscapeHTML(false)
+	return encoder
 }
 
 // Printable escapes what could end a line or steer a terminal.

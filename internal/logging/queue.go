@@ -52,9 +52,6 @@ func (q *queue) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// Sync does nothing: zapcore calls it for levels that drainit does not use.
-func (q *queue) Sync() error { return nil }
-
 // takeDropped returns the number of lines dropped, once there is room to say so.
 func (q *queue) takeDropped() int {
 	if len(q.lines) > queueLines/2 {
