@@ -62,7 +62,7 @@ func (f *Forwarder) Count() int64 { return f.count }
 // isPlain reports whether p, from a glance, is a program that drainit knows nothing of.
 func (f *Forwarder) isPlain(p process.Process) bool {
 	if p.PID != f.plain.PID || p.Name != f.plain.Name {
-		if f.view.identify(p).Kind != known.Other {
+		if id := f.view.identify(p); id.Kind != known.Other || id.Names != nil {
 			return false
 		}
 		f.plain = p

@@ -41,7 +41,7 @@ func Identify(name string, args, launchers []string) Identity {
 		has := func(name string) bool { return slices.Contains(row.Names, unversioned(name)) }
 		// A script's name is its process's too, and may well be "script" or "timeout".
 		named := has(id.Command) || (row.Script || row.Kind == Server) && has(firstWord(name)) || row.Script && has(bare)
-		if named && row.allows(id.Args) {
+		if named && row.allows(id.Args) && (row.Title == "" || len(args) > 0 && strings.Contains(args[0], row.Title)) {
 			id.Program = row
 			break
 		}

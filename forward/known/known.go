@@ -29,6 +29,8 @@ type Program struct {
 	Script bool
 	// With, unless empty, is an argument that it must have, and Without a text that none may contain.
 	With, Without string
+	// Title, unless empty, is a text that it writes over its first argument.
+	Title string
 
 	// Stop is the signal that it gets in place of the one requested.
 	Stop syscall.Signal
@@ -41,6 +43,8 @@ type Program struct {
 	CutsRequests bool
 	// Reraises means that it finishes its work and then ends itself with the signal.
 	Reraises bool
+	// Feigns is a signal for which it shows a handler, and of which it dies all the same.
+	Feigns syscall.Signal
 	// StopCode is an exit code that means no more than that it was stopped.
 	StopCode int
 }
@@ -73,7 +77,7 @@ var table = []Program{
 	// gunicorn's "Signal Handling": INT is its quick shutdown
 	{Kind: Server, Names: names{"gunicorn"}, Script: true, Stop: syscall.SIGTERM, Certain: true},
 	// unicorn's SIGNALS file
-	{Kind: Server, Names: names{"unicorn", "unicorn_rails"}, Script: true, Stop: syscall.SIGQUIT},
+	{Kind: Server, Names: names{"unicorn", "unicorn_rails"}, Title: " master", Stop: syscall.SIGQUIT},
 	// Resque's README, "Signals"
 	{Kind: Server, Names: names{"resque-"}, Stop: syscall.SIGQUIT, Quiet: true},
 	// GitLab Runner's commands, "Signals"
@@ -85,7 +89,9 @@ var table = []Program{
 	// unloadDelay in Tomcat's Context reference, which allows a request 2 s
 	{Kind: Server, Names: names{"java"}, With: "org.apache.catalina.startup.Bootstrap", CutsRequests: true},
 	// Observed: once it has served a request it shows a handler, and still dies of the signal
-	{Kind: Server, Names: names{"php"}, With: "-S", CutsRequests: true},
+	{Kind: Server, Names: names{"php"}, With: "-S", CutsRequests: true, Feigns: syscall.SIGQUIT},
+	// zend_signal.c in PHP's source. QUIT is the STOPSIGNAL of the php:fpm image
+	{Names: names{"php"}, Feigns: syscall.SIGQUIT},
 	// capture_signals in uvicorn's server.py
 	{Kind: Server, Names: names{"uvicorn"}, Script: true, Reraises: true},
 }

@@ -58,7 +58,8 @@ func (v Survey) IsGraceful(pid int, sig syscall.Signal) bool {
 
 // IsUnhandled reports whether pid and the programs that it runs are known to have no use for sig.
 func (v Survey) IsUnhandled(pid int, sig syscall.Signal) bool {
-	return v.notes[pid] != nil && v.notes[pid].Masks && len(v.Recipients(pid, sig)) == 0
+	return v.notes[pid] != nil && v.notes[pid].Masks &&
+		!slices.ContainsFunc(programs(v.notes[pid], sig), func(n *note) bool { return n.handles(sig) && n.known().Feigns != sig })
 }
 
 // Server is a process that listens.

@@ -105,8 +105,8 @@ func (s *step) atOnce(*note) time.Duration { return s.now }
 // belowHeld is the rule below a held shell, cron or xargs. Where handlers cannot
 // be seen, a command loses least by being taken to have none.
 func (s *step) belowHeld(n *note) time.Duration {
-	if n.isIdler() || s.isOld(n) && n.main && n.above() != nil || s.hasHandler(n) || s.onlyIdles(n) ||
-		n.main && n.startsJobs() || n.known().Kind == known.Spawner || n.has((*note).listens) {
+	neverEnds := n.known().Kind == known.Spawner || n.isMainThroughout() && (s.isOld(n) || n.startsJobs())
+	if n.isIdler() || neverEnds || s.hasHandler(n) || s.onlyIdles(n) || n.has((*note).listens) {
 		return s.now
 	}
 	return s.order.LastCall
@@ -169,6 +169,12 @@ func (s *step) hasHandler(command *note) bool {
 		n.hadHandler = n.hadHandler || n.handles(sig)
 		return n.hadHandler
 	})
+}
+
+// isMainThroughout tells the container's own program from the main step of one job.
+func (n *note) isMainThroughout() bool {
+	above := n.above()
+	return above != nil && n.main && (above.above() == nil || above.isMainThroughout())
 }
 
 // startsJobs reports whether a command is a loop, which never finishes, and not

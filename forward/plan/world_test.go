@@ -1,0 +1,180 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/sigset"
+)
+
+const drainit = 1
+
+// fake is a process of a transcript. The kernel's part is played for STOP, CONT
+// and pending signals. What a process does with a signal, the transcript says.
+type fake struct {
+	process.Process
+	label, channel string
+	args           []string
+	files          []process.File
+	listens        bool
+}
+
+type world struct {
+	fakes []*fake // oldest first
+	now   time.Duration
+	died  syscall.Signal
+	hook  bool
+}
+
+func signal(name string) syscall.Signal { return unix.SignalNum("SIG" + name) }
+
+func (w *world) find(label string) *fake {
+	i := slices.IndexFunc(w.fakes, func(f *fake) bool { return f.label == label })
+	if i < 0 {
+		panic("no process is called " + label)
+	}
+	return w.fakes[i]
+}
+
+// add reads "LABEL [< PARENT] [(TRAITS)] [: COMMAND]". The command defaults to the label.
+func (w *world) add(text string) {
+	text, command, _ := strings.Cut(text, ": ")
+	text, traits, _ := strings.Cut(text, "(")
+	words := strings.Fields(text)
+	f := &fake{label: words[0], args: strings.SplitN(command, " ", 3)}
+	if command == "" {
+		f.args = []string{f.label}
+	}
+	f.Process = process.Process{Name: f.args[0], Parent: drainit, State: process.Sleeping, Masks: true, Age: time.Second - w.now}
+	f.PID = len(w.fakes) + 2
+	if f.Start = uint64(f.PID); len(words) > 2 {
+		f.Parent = w.find(words[2]).PID
+	}
+	w.fakes = append(w.fakes, f)
+	w.change(f, strings.TrimSuffix(strings.TrimSpace(traits), ")"))
+}
+
+func (w *world) change(f *fake, traits string) {
+	term := sigset.Of(syscall.SIGTERM)
+	for trait := range strings.FieldsSeq(traits) {
+		switch name, value, _ := strings.Cut(trait, "="); name {
+		case "handles", "traps":
+			f.Caught |= term | sigset.Of(syscall.SIGINT)
+		case "catches":
+			f.Caught |= sigset.Of(signal(value))
+		case "catches-all", "exit-trap":
+			f.Caught = ^sigset.Set(0)
+		case "ignores":
+			f.Ignored |= term
+		case "background":
+			f.Ignored |= sigset.Of(syscall.SIGINT)
+		case "sigwait":
+			f.channel = "do_sigtimedwait"
+		case "in": // wait, or a foreground command, as dash shows them
+			f.channel = map[string]string{"wait": "sigsuspend", "command": "do_wait"}[value]
+		case "blocks":
+			f.Blocked |= sigset.Of(signal(value))
+		case "gets":
+			f.Pending |= sigset.Of(signal(value))
+		case "runs-trap":
+			f.Pending = 0
+		case "thin":
+			f.Masks = false
+		case "stopped":
+			f.State = process.Stopped
+		case "listens", "closes":
+			f.listens = name == "listens"
+		case "age":
+			age, _ := time.ParseDuration(value)
+			f.Age = age - w.now
+		case "reads", "writes", "collects":
+			f.files = append(f.files, map[string]process.File{
+				"reads": {FD: 0, Link: "pipe:" + value}, "writes": {FD: 1, Link: "pipe:" + value, Flags: 1}, "collects": {FD: 3, Link: "pipe:" + value},
+			}[name])
+		case "exits", "dies":
+			f.State = process.Zombie
+			if name == "dies" && f.PID == 2 {
+				w.died = syscall.SIGTERM
+			}
+		default:
+			panic("unknown trait " + trait)
+		}
+	}
+}
+
+func (w *world) byPID(pid int) *fake { return w.fakes[pid-2] }
+
+func (w *world) snapshot() Snapshot {
+	s := Snapshot{Details: w, Died: w.died, Hook: w.hook}
+	for _, f := range w.fakes {
+		if f.Parent != drainit && w.byPID(f.Parent).State == process.Zombie {
+			f.Parent = drainit
+		}
+		if p := f.Process; p.State != process.Zombie {
+			p.Age, p.Top = p.Age+w.now, p.Parent == drainit
+			if s.Processes = append(s.Processes, p); p.PID == 2 {
+				s.Service = []int{2}
+			}
+		}
+	}
+	return s
+}
+
+// apply carries out a plan, and returns it in words.
+func (w *world) apply(plan Plan) (said []string) {
+	for _, pipe := range plan.Keep {
+		said = append(said, "keep "+w.byPID(pipe.Reader.PID).label+"'s descriptor "+strconv.Itoa(pipe.FD))
+	}
+	for _, p := range plan.Spared {
+		said = append(said, w.byPID(p.PID).label+" has had it")
+	}
+	for _, send := range plan.Sends {
+		f := w.byPID(send.To.PID)
+		switch {
+		case send.Signal == syscall.SIGSTOP:
+			f.State = process.Stopped
+		case send.Signal == syscall.SIGCONT:
+			f.State, f.Pending = process.Sleeping, f.Pending&f.Blocked
+		case f.State == process.Stopped || f.Blocked.Has(send.Signal):
+			f.Pending |= sigset.Of(send.Signal)
+		}
+		said = append(said, fmt.Sprintf("%s %s", strings.TrimPrefix(unix.SignalName(send.Signal), "SIG"), f.label))
+	}
+	return said
+}
+
+func (w *world) Args(p process.Process) []string { return w.byPID(p.PID).args }
+
+func (w *world) WaitChannel(p process.Process) string {
+	if p.State == process.Stopped {
+		return "do_signal_stop"
+	}
+	return w.byPID(p.PID).channel
+}
+
+func (w *world) ThreadStates(p process.Process) []process.State { return []process.State{p.State} }
+
+func (w *world) Files(p process.Process) ([]process.File, bool) { return w.byPID(p.PID).files, true }
+
+func (w *world) Stdin(p process.Process) (process.File, bool, bool) {
+	for _, file := range w.byPID(p.PID).files {
+		if file.FD == 0 {
+			return file, true, true
+		}
+	}
+	return process.File{}, false, true
+}
+
+func (w *world) Listeners(p process.Process) []uint64 {
+	if w.byPID(p.PID).listens {
+		return []uint64{uint64(p.PID)}
+	}
+	return nil
+}
