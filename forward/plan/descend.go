@@ -2,13 +2,11 @@ package plan
 
 import (
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/internal/sigset"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 const (
@@ -53,7 +51,6 @@ func (s *step) stop(n *note) {
 	if n.treatment == undecided {
 		n.treatment = s.classify(n)
 	}
-	n.count(lifecycle.Program)
 	switch n.treatment {
 	case launcher, relay:
 		s.stopLauncher(n)
@@ -147,7 +144,7 @@ func (s *step) stopWaitingShell(n *note) {
 	var foreground []*note
 	for _, c := range n.children {
 		if c.background && !c.wanted {
-			s.cover(c, lifecycle.Program, false)
+			s.cover(c, false)
 		} else {
 			foreground = append(foreground, c)
 		}
@@ -166,47 +163,8 @@ func (s *step) stopWaitingShell(n *note) {
 	}
 }
 
-// markBackground sorts a shell's children, and reports whether it waits on a
-// foreground command. That is its youngest child, with its pipeline.
-func (n *note) markBackground() bool {
-	if len(n.children) == 0 {
-		return false
-	}
-	youngest := n.children[len(n.children)-1]
-	switch channel := n.details().WaitChannel(n.Process); {
-	case n.known().Command == "bash" && n.Blocked.Has(syscall.SIGCHLD) && n.Caught.Has(syscall.SIGTERM):
-		return false // it looks the same in both, until it is signalled: see isDeferred
-	case n.known().Command != "bash" && strings.Contains(channel, "sigsuspend"):
-		return false
-	case (n.known().Command == "bash" || channel != "do_wait") && youngest.looksBackground():
-		return false
-	}
-	n.markAllBut(youngest)
-	return true
-}
-
-func (n *note) markAllBut(foreground *note) {
-	for _, c := range n.children {
-		c.background = true
-	}
-	for c := foreground; c != nil && c.background; c = c.feeder() {
-		c.background = false
-	}
-}
-
-// looksBackground goes by what a shell does for a background job: it ignores INT
-// and QUIT, which Node undoes, and opens /dev/null afresh as its stdin.
-func (n *note) looksBackground() bool {
-	shell := n.above()
-	own, _, readable := n.details().Stdin(n.Process)
-	inherited, _, _ := n.details().Stdin(shell.Process)
-	ignored := n.Ignored &^ shell.Ignored
-	return ignored.Has(syscall.SIGINT) || readable && own.Link == "/dev/null" && own != inherited
-}
-
 // cover goes through processes that are left alone, or left to their parents.
-// Those that were there before the stop count towards the outcome, in role.
-func (s *step) cover(n *note, role lifecycle.Role, doubted bool) {
+func (s *step) cover(n *note, doubted bool) {
 	if s.thaw(n); n.due {
 		s.stop(n)
 		return
@@ -214,21 +172,7 @@ func (s *step) cover(n *note, role lifecycle.Role, doubted bool) {
 	if doubted {
 		s.doubt(n)
 	}
-	if role != 0 && n.first == 1 {
-		n.count(role)
-	}
 	for _, c := range n.children {
-		s.cover(c, n.roleBelow(role), doubted)
+		s.cover(c, doubted)
 	}
-}
-
-// roleBelow returns the role of the children of a process that has the given one.
-func (n *note) roleBelow(role lifecycle.Role) lifecycle.Role {
-	switch {
-	case role == 0 || n.isShell() || n.isLauncher() || n.known().Kind == known.Spawner:
-		return role
-	case role == lifecycle.Program:
-		return lifecycle.Subordinate
-	}
-	return 0
 }

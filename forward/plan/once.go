@@ -7,7 +7,6 @@ import (
 
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sigset"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // watchLimit bounds the wait for processes to stop, and for a program to act on its signal.
@@ -69,7 +68,7 @@ func (s *step) stopProgram(n *note) {
 		if c.Top {
 			orphans = append(orphans, c)
 		} else {
-			s.cover(c, n.roleBelow(lifecycle.Program), n.mayHaveForwarded())
+			s.cover(c, n.mayHaveForwarded())
 		}
 	}
 	s.stopEach(orphans, s.atOnce)

@@ -62,16 +62,6 @@ type Send struct {
 	Shell   bool
 }
 
-// Member is a process whose end matters, with all that is known of it before then.
-type Member struct {
-	process.Process
-	Ending lifecycle.Ending
-	Above  int // the PID of its parent before the stop
-	// StopCode is an exit code that is no failure, and Reraises whether death by its signal is none.
-	StopCode int
-	Reraises bool
-}
-
 // Pipe is one that a program reads and its descendants write.
 type Pipe struct {
 	Reader process.Process
@@ -132,11 +122,7 @@ func (p *Planner) Step(now time.Duration, snapshot Snapshot) Plan {
 	}
 	s.stopTops(tops)
 	s.holdAndContinue()
-	for _, n := range p.live {
-		if member := n.member(); member.Ending != n.told {
-			s.plan.Members, n.told = append(s.plan.Members, member), member.Ending
-		}
-	}
+	s.plan.Members = changedMembers(p.live)
 	return s.plan
 }
 

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"syscall"
 	"time"
-
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // signGrace is the time for a server to show that it has understood its graceful signal.
@@ -113,7 +111,6 @@ func (s *step) signalGroup() {
 			continue
 		}
 		n.due, n.treatment, n.stage = true, program, answering
-		n.count(lifecycle.Program)
 	}
 	if uniform && len(s.plan.Sends) > from { // one kill, which no fork can outrun
 		s.plan.Sends = s.plan.Sends[:from+1]

@@ -43,6 +43,7 @@ type note struct {
 	// The rest is for a stop.
 
 	delivery
+	command    bool             // it has been given a turn
 	due        bool             // its turn has come
 	aloneSince int              // the look at which it was first left alone
 	hadHandler bool             // at some look, since a worker may have one only during a job
@@ -155,24 +156,6 @@ func (n *note) handles(sig syscall.Signal) bool {
 	return n.Handles(sig) || n.Masks && !n.isIdler() && strings.Contains(n.details().WaitChannel(n.Process), "sigtimedwait")
 }
 
-// hasExitTrap knows bash's EXIT trap by its catching every fatal signal.
-func (n *note) hasExitTrap() bool {
-	return n.isShell() && n.Caught.Has(syscall.SIGABRT) && n.Caught.Has(syscall.SIGXCPU)
-}
-
-// traps reports whether a shell has a trap for sig itself. With no trap it still catches INT.
-func (n *note) traps(sig syscall.Signal) bool {
-	return n.Caught.Has(sig) && !n.hasExitTrap() && (sig != syscall.SIGINT || n.Caught.Has(syscall.SIGTERM))
-}
-
-func (n *note) isInteractive() bool {
-	if !n.known().MayPrompt() || n.known().Prompts() {
-		return n.known().Prompts()
-	}
-	stdin, _, _ := n.details().Stdin(n.Process)
-	return strings.HasPrefix(stdin.Link, "/dev/pts/") || strings.HasPrefix(stdin.Link, "/dev/tty") || stdin.Link == "/dev/console"
-}
-
 func (n *note) listens() bool { return len(n.details().Listeners(n.Process)) > 0 }
 
 // isAsleep reports whether no thread has anything to do.
@@ -180,36 +163,4 @@ func (n *note) isAsleep() bool {
 	return !slices.ContainsFunc(n.details().ThreadStates(n.Process), func(s process.State) bool {
 		return s == process.Running || s == process.Uninterruptible
 	})
-}
-
-// member returns what the outcome needs to know of n. Its role is zero if n does not count.
-func (n *note) member() Member {
-	if n.ending.Role == 0 {
-		return Member{}
-	}
-	m := Member{Process: n.Process, Ending: n.ending, StopCode: n.known().StopCode, Reraises: n.known().Reraises}
-	m.Ending.PID, m.Ending.Name = n.PID, n.Name
-	if n.parent != nil {
-		m.Above, m.Ending.Parent = n.parent.PID, n.parent.Name
-		m.Ending.ParentHadSignal = n.parent.ending.Sent != 0 && !n.parent.ending.Script
-	}
-	return m
-}
-
-// count makes n's end part of the outcome, in the role that suits it. A program
-// that is another program's child takes the role below.
-func (n *note) count(below lifecycle.Role) {
-	switch {
-	case n.isIdler():
-		n.ending.Role = lifecycle.Idler
-	case below == lifecycle.Subordinate && n.ending.Role != 0:
-	case below == lifecycle.Subordinate:
-		n.ending.Role = below
-	case n.isLauncher() && (len(n.children) > 0 || n.ending.Role == lifecycle.Launcher):
-		n.ending.Role = lifecycle.Launcher
-	case n.isShell() || n.known().Kind == known.Spawner || n.wrapsProgram:
-		n.ending.Role = lifecycle.Wrapper
-	default:
-		n.ending.Role = lifecycle.Program
-	}
 }

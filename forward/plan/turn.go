@@ -61,14 +61,14 @@ func (s *step) stopEach(siblings []*note, rule rule) (busy bool) {
 		}
 	}
 	for i, n := range siblings {
+		n.command = true
 		if s.thaw(n); !n.due {
 			n.due = s.reached(s.turnOf(n, rule, i < lastUser))
 		}
 		if n.due {
 			s.stop(n)
 		} else {
-			n.count(lifecycle.Program)
-			s.cover(n, lifecycle.Program, false)
+			s.cover(n, false)
 		}
 		busy = busy || !s.pipes.waitsForAncestor(n) && (!n.ignored || len(n.children) > 0)
 	}
