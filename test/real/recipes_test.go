@@ -43,7 +43,7 @@ def slow():
 `, 0o644)
 	r := rig.Start(t, rig.Spec{Dir: dir, Args: recipe(t, "Celery", "celery", "/usr/bin/python3 /usr/bin/celery")})
 	run(t, dir, "/usr/bin/python3", "/usr/bin/celery", "-A", "tasks", "call", "slow")
-	awaitFile(t, dir, "begun")
+	awaitBegun(t, dir)
 	r.Stops(0)
 	rig.Equal(t, "result", rig.ReadFile(t, dir+"/result"), "finished")
 }

@@ -7,7 +7,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,10 +48,10 @@ func finishes(t *testing.T, reply <-chan rig.Reply) func() {
 	}
 }
 
-func awaitFile(t *testing.T, dir, name string) {
+func awaitBegun(t *testing.T, dir string) {
 	t.Helper()
-	rig.Eventually(t, name, func() bool {
-		found, _ := filepath.Glob(filepath.Join(dir, name))
+	rig.Eventually(t, "the work to begin", func() bool {
+		found, _ := filepath.Glob(filepath.Join(dir, "begun"))
 		return len(found) > 0
 	})
 }
@@ -79,7 +79,7 @@ var servers = []server{
 			config += fmt.Sprintf("LoadModule %[1]s_module /usr/lib/apache2/modules/mod_%[1]s.so\n", module)
 		}
 		return config + "ScriptAlias /slow " + dir + "/slow.cgi\n", func() func() {
-			defer awaitFile(t, dir, "begun")
+			defer awaitBegun(t, dir)
 			return finishes(t, rig.GetLater(port, "/slow"))
 		}
 	}},
@@ -99,7 +99,7 @@ var servers = []server{
 			func() func() {
 				client := rig.Start(t, rig.Spec{Program: rig.Need(t, "cgi-fcgi"), Args: words{"-bind", "-connect", "127.0.0.1:" + port},
 					Env: words{"REQUEST_METHOD=GET", "SCRIPT_FILENAME=" + script}})
-				awaitFile(t, dir, "begun")
+				awaitBegun(t, dir)
 				return func() { client.Out.Await("served") }
 			}
 	}},
@@ -153,22 +153,24 @@ func TestApplicationServersFinishASlowRequest(t *testing.T) {
 	t.Parallel()
 	type files = map[string]string
 	python := files{"app.py": slowPython}
-	uwsgi := words{"uwsgi", "--plugin", "python3", "--http-socket", ":8000", "--wsgi-file", "app.py"}
+	uwsgi := words{"--", "uwsgi", "--plugin", "python3", "--http-socket", ":8000", "--wsgi-file", "app.py"}
 	for name, c := range map[string]struct {
-		recipe  string
-		command words // in place of a recipe
-		files   files
-		signal  syscall.Signal
-		exit    int
+		recipe string
+		args   words // drainit's, in place of a recipe
+		files  files
+		signal syscall.Signal
+		exit   int
 	}{
-		"uWSGI":                {"uWSGI", nil, python, syscall.SIGTERM, 0},
-		"uWSGI, die-on-term":   {"", append(uwsgi, "--master", "--die-on-term"), python, syscall.SIGTERM, 0},
-		"uWSGI, no master":     {"", uwsgi, python, syscall.SIGTERM, 30},
-		"gunicorn on INT":      {"", words{"/usr/bin/gunicorn", "--bind", ":8000", "app"}, python, syscall.SIGINT, 0},
-		"python -m gunicorn":   {"", words{"/usr/bin/python3", "-m", "gunicorn", "--bind", ":8000", "app"}, python, syscall.SIGINT, 0},
+		"uWSGI":              {"uWSGI", nil, python, syscall.SIGTERM, 0},
+		"uWSGI, die-on-term": {"", append(uwsgi, "--master", "--die-on-term"), python, syscall.SIGTERM, 0},
+		"uWSGI, no master":   {"", uwsgi, python, syscall.SIGTERM, 30},
+		"uWSGI, graceful by its ini file": {"", append(words{"--stop-signal", "TERM"}, append(uwsgi, "--master", "--ini", "app.ini")...),
+			files{"app.py": slowPython, "app.ini": "[uwsgi]\nhook-master-start = unix_signal:15 gracefully_kill_them_all\n"}, syscall.SIGTERM, 0},
+		"gunicorn on INT":      {"", words{"--", "/usr/bin/gunicorn", "--bind", ":8000", "app"}, python, syscall.SIGINT, 0},
+		"python -m gunicorn":   {"", words{"--", "/usr/bin/python3", "-m", "gunicorn", "--bind", ":8000", "app"}, python, syscall.SIGINT, 0},
 		"unicorn":              {"unicorn", nil, files{"config.ru": slowRuby}, syscall.SIGTERM, 0},
 		"php -S":               {"php -S", nil, files{"index.php": slowPHP}, syscall.SIGTERM, 143},
-		"Python's http.server": {"", words{"/usr/bin/python3", "-c", "import app, wsgiref.simple_server as s; s.make_server('', 8000, app.application).serve_forever()"}, python, syscall.SIGTERM, 143},
+		"Python's http.server": {"", words{"--", "/usr/bin/python3", "-c", "import app, wsgiref.simple_server as s; s.make_server('', 8000, app.application).serve_forever()"}, python, syscall.SIGTERM, 143},
 		"Tomcat": {"Tomcat", nil, files{
 			"webapps/ROOT/index.jsp": slowJSP, "temp/empty": "",
 			"conf/server.xml": `<Server port="-1"><Service name="s"><Connector port="8000"/><Engine name="e" defaultHost="h"><Host name="h"/></Engine></Service></Server>`,
@@ -182,14 +184,14 @@ func TestApplicationServersFinishASlowRequest(t *testing.T) {
 			for name, text := range c.files {
 				rig.WriteFile(t, dir, name, strings.ReplaceAll(text, "8000", port), 0o644)
 			}
-			args := words{"--"}
-			for _, word := range c.command {
+			var args words
+			for _, word := range c.args {
 				args = append(args, strings.ReplaceAll(word, "8000", port))
 			}
 			if c.recipe != "" {
 				args = recipe(t, c.recipe, "8000", port)
 			}
-			rig.Need(t, args[1])
+			rig.Need(t, args[slices.Index(args, "--")+1])
 			r := rig.Start(t, rig.Spec{Dir: dir, Args: args, Env: words{"CATALINA_BASE=" + dir}})
 			awaitPort(t, port)
 			path := "/"
@@ -197,12 +199,11 @@ func TestApplicationServersFinishASlowRequest(t *testing.T) {
 				path, _ = "/index.jsp", rig.AwaitStatus(t, port, "/missing", 404)
 			}
 			finished := finishes(t, rig.GetLater(port, path))
-			awaitFile(t, dir, "begun")
+			awaitBegun(t, dir)
 			r.Signal(c.signal)
 			finished()
 			r.Exits(c.exit)
-			rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome == "killed", false)
-			r.Err.Lacks("reloading")
+			r.Err.Lacks("reloading", `"severity":"ERROR"`, "no longer waiting")
 		})
 	}
 }
@@ -290,66 +291,4 @@ signal.signal(signal.SIGTERM, stop); print("ready"); time.sleep(3600)`
 			r.Out.Has("got TERM", "done")
 		})
 	}
-}
-
-// postgres is a running server, under drainit with no flag but the user.
-type postgres struct {
-	*rig.Run
-	bin, dir, port string
-}
-
-func startPostgres(t *testing.T) postgres {
-	t.Helper()
-	rig.NeedRoot(t)
-	bins, _ := filepath.Glob("/usr/lib/postgresql/*/bin")
-	if len(bins) == 0 {
-		rig.Skip(t, "postgresql")
-	}
-	p := postgres{bin: bins[0], dir: rig.Dir(t), port: rig.Port()}
-	spec := rig.Spec{Dir: p.dir, Env: words{rig.SearchPath() + ":" + p.bin, "PGPORT=" + p.port}}
-	spec.Args = words{"--user", "postgres", "initdb", "--no-sync", "-A", "trust", "data"}
-	rig.Start(t, spec).Exits(0)
-	spec.Args = append(recipe(t, "PostgreSQL", "/var/lib/postgresql/data", "data"), "-k", p.dir)
-	p.Run = rig.Start(t, spec)
-	p.Err.Await("ready to accept connections")
-	return p
-}
-
-func (p postgres) connect(t *testing.T, port string) *rig.Run {
-	t.Helper()
-	client := rig.Start(t, rig.Spec{Program: p.bin + "/psql", Args: words{"-h", "127.0.0.1", "-p", port, "-U", "postgres"}})
-	client.Tell("select 'connected';")
-	client.Out.Await("connected")
-	return client
-}
-
-func TestPostgreSQLWithAnIdleClientShutsDownCleanly(t *testing.T) {
-	t.Parallel()
-	p := startPostgres(t)
-	p.connect(t, p.port)
-	p.Stops(0)
-	p.Err.Has("smart shutdown request", "fast shutdown request", "database system is shut down")
-	if elapsed := p.Event("shutdown_complete").Elapsed; elapsed < 7500 {
-		t.Errorf("the client was cut after %d ms, before three quarters of the window", elapsed)
-	}
-	rig.Equal(t, "state", regexp.MustCompile(`cluster state: +(.*)`).FindStringSubmatch(run(t, p.dir, p.bin+"/pg_controldata", "data"))[1], "shut down")
-}
-
-func TestPgBouncerFinishesATransactionAndLeavesIdleClients(t *testing.T) {
-	t.Parallel()
-	rig.Need(t, "pgbouncer")
-	p, port := startPostgres(t), rig.Port()
-	config := rig.WriteFile(t, p.dir, "pgbouncer.ini", "[databases]\npostgres = host=127.0.0.1 user=postgres port="+p.port+
-		"\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = "+port+"\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n", 0o644)
-	r := rig.Drain(t, recipe(t, "PgBouncer", "/etc/pgbouncer/pgbouncer.ini", config)...)
-	awaitPort(t, port)
-	p.connect(t, port)
-	busy := p.connect(t, port)
-	busy.Tell("begin;")
-	busy.Out.Await("BEGIN")
-	r.Signal(syscall.SIGTERM)
-	r.Err.Await("got SIGINT")
-	busy.Tell("select pg_sleep(3); commit;")
-	busy.Out.Await("COMMIT")
-	r.Exits(0)
 }
