@@ -138,7 +138,9 @@ func (f *Forwarder) recipients(order lifecycle.Forward, needsHandler bool) (targ
 		if !f.view.blind() && (needsHandler || !f.isPlain(f.name.At(pid))) {
 			handlers = f.view.survey().Recipients(pid, order.Signal)
 		}
-		if targets = append(targets, handlers...); len(handlers) == 0 && !needsHandler {
+		// A wrapper that died of it in the middle of a stop would take with it what its program needs.
+		spared := f.stopper.planner != nil && f.stopper.planner.IsWrapping(pid)
+		if targets = append(targets, handlers...); len(handlers) == 0 && !needsHandler && !spared {
 			targets = append(targets, process.Process{ID: process.ID{PID: pid}, Parent: self})
 		}
 	}

@@ -197,7 +197,10 @@ func (l *ledger) infer(m *member) (exit.Status, bool) {
 	if !above.reported {
 		status, known = l.infer(above)
 	}
-	if code := status.Code(); code > 128 && code < 160 && m.Name != "java" { // which exits so after its shutdown hooks
+	switch code := status.Code(); {
+	case code == 128+int(syscall.SIGTERM) && m.Name == "java": // it exits so after its shutdown hooks
+		status = exit.Status{Exit: code}
+	case code > 128 && code < 160:
 		status = exit.Status{Signal: syscall.Signal(code - 128)}
 	}
 	return status, known

@@ -102,3 +102,9 @@ func (p *Planner) Signalled(now time.Duration, repeat bool) (found []process.Pro
 	}
 	return found
 }
+
+// IsWrapping reports whether pid is a wrapper or a launcher that this stop has dealt with.
+func (p *Planner) IsWrapping(pid int) bool {
+	n := p.notes[pid]
+	return n != nil && (n.ending.Script || n.treatment != undecided && n.treatment != program)
+}

@@ -293,3 +293,16 @@ func TestFaultFileThatNeverOpens(t *testing.T) {
 	r.Stops(143)
 	r.Out.Lacks("started")
 }
+
+func TestFaultWaitidIsDenied(t *testing.T) {
+	t.Parallel()
+	notFor(t, "arm64")
+	denied := rig.Setup{NoWaitid: true}
+	rig.Start(t, rig.Spec{Setup: denied, Args: flags{"sh", "-c", "sleep 1000 & exit 4"}}).Exits(4)
+	r := rig.Start(t, rig.Spec{Setup: denied, Args: with(quickChecks(rig.Port(), "--live-check", "exec:sh -c 'sleep 1000; :'"),
+		"sh", "-c", "puppet worker -drain 10ms; :")})
+	r.Out.Await("worker ready")
+	awaitProcess(t, r, "sleep")
+	r.Stops(143)
+	rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "clean")
+}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -208,5 +209,56 @@ func TestSignalOrphansAreReapedAndLogged(t *testing.T) {
 		if _, err := procfs.Read(orphan.PID); err == nil {
 			t.Fatal("the orphan is still a zombie")
 		}
+	}
+}
+
+func TestSignalTTINAndTTOUReachOnlyAHandler(t *testing.T) {
+	t.Parallel()
+	notFor(t, append(withoutEntry, "arm64")...)
+	const worker = "puppet worker -drain 1ms -also TTIN,TTOU"
+	for name, script := range map[string]string{"directly": "exec " + worker, "behind a script": worker + "; :"} {
+		parallel(t, name, func(t *testing.T) {
+			r := rig.Drain(t, "sh", "-c", script)
+			r.Out.Await("worker ready")
+			r.Signal(syscall.SIGTTIN)
+			r.Out.Await("TTIN")
+			r.Signal(syscall.SIGTTOU)
+			r.Out.Await("TTOU")
+		})
+	}
+	parallel(t, "on a terminal, and dropped as dumb-init spells it", func(t *testing.T) {
+		s := onTerminal(t, rig.Spec{Args: append(flags{"-r", "21:0"}, strings.Fields(worker)...)})
+		s.screen.Await("worker ready")
+		s.Signal(syscall.SIGTTIN)
+		s.Signal(syscall.SIGTTOU)
+		s.screen.Await("TTOU")
+		s.Stops(0)
+		s.screen.AwaitEnd()
+		s.screen.Lacks("TTIN")
+	})
+	parallel(t, "with no handler", func(t *testing.T) {
+		r := rig.Drain(t, "-v", "sleep", "1000")
+		sleeper := awaitProcess(t, r, "sleep")
+		r.Signal(syscall.SIGTTIN)
+		r.Event("signal_dropped")
+		if p, err := procfs.Read(sleeper.PID); err != nil || p.State == process.Stopped {
+			t.Fatalf("the service is %c: %v", p.State, err)
+		}
+	})
+}
+
+// If each signal cost a scan of /proc, the request behind them would wait for minutes.
+func TestSignalFloodDelaysNoStop(t *testing.T) {
+	t.Parallel()
+	notFor(t, append(withoutHandler, "arm64")...)
+	for _, sig := range []syscall.Signal{syscall.SIGUSR1, 40} {
+		r := rig.Drain(t, "sh", "-c", strings.Repeat("sleep 1000 & ", 300)+"puppet signals TERM > /dev/null & wait")
+		rig.Eventually(t, "the handler", func() bool { return awaitProcess(t, r, "puppet").Handles(40) })
+		for i := range 30_000 {
+			if r.Signal(sig); i%4 == 0 {
+				runtime.Gosched() // signals that are pending together merge
+			}
+		}
+		r.Stops(143)
 	}
 }

@@ -1,0 +1,76 @@
+package forward
+
+import (
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/reaper"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+// Above any PID, so that nothing can be read of them, as on a kernel whose pidfds keep no status.
+const launcherPID, shellPID, workerPID = 1 << 23, 1<<23 + 1, 1<<23 + 2
+
+func testLedger(t *testing.T, worker string) (*ledger, *[]lifecycle.Ending) {
+	loop, err := poll.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var endings []lifecycle.Ending
+	l := newLedger(loop, func(e lifecycle.Ending) { endings = append(endings, e) }, func() {})
+	add := func(pid, parent int, name string, role lifecycle.Role) {
+		l.note(plan.Member{Process: process.Process{ID: process.ID{PID: pid}, Name: name, Parent: parent}, Above: parent,
+			Ending: lifecycle.Ending{PID: pid, Role: role}})
+	}
+	add(launcherPID, self, "npm", lifecycle.Launcher)
+	add(shellPID, launcherPID, "sh", lifecycle.Launcher)
+	add(workerPID, shellPID, worker, lifecycle.Program)
+	return l, &endings
+}
+
+func TestAProgramsStatusIsInferredFromItsLaunchers(t *testing.T) {
+	for _, c := range []struct {
+		worker         string
+		launcher, want exit.Status
+	}{
+		{"node", exit.Status{Exit: 3}, exit.Status{Exit: 3}},
+		{"node", exit.Status{Exit: 143}, exit.Status{Signal: syscall.SIGTERM}},
+		{"node", exit.Status{Signal: syscall.SIGKILL}, exit.Status{Signal: syscall.SIGKILL}},
+		{"java", exit.Status{Exit: 143}, exit.Status{Exit: 143}},
+	} {
+		l, endings := testLedger(t, c.worker)
+		l.reaped(reaper.Exit{PID: launcherPID, Status: c.launcher}, true)
+		l.finish()
+		if i := slices.IndexFunc(*endings, func(e lifecycle.Ending) bool { return e.PID == workerPID }); (*endings)[i].Status != c.want || (*endings)[i].Unknown {
+			t.Errorf("%+v: got %+v", c, *endings)
+		}
+	}
+}
+
+func TestAnExcuseCoversOneCodeOfOneProcess(t *testing.T) {
+	for _, c := range []struct {
+		pid, code int
+		expected  bool
+	}{{workerPID, 75, true}, {workerPID, 1, false}, {shellPID, 75, false}} {
+		l, _ := testLedger(t, "drainit")
+		l.excused[workerPID] = 75
+		if e, counts := l.reaped(reaper.Exit{PID: c.pid, Status: exit.Status{Exit: c.code}}, false); !counts || e.Expected != c.expected {
+			t.Errorf("%+v: got %+v", c, e)
+		}
+	}
+}
+
+func TestAZombieFromBeforeTheStopDoesNotCount(t *testing.T) {
+	l, _ := testLedger(t, "node")
+	l.stale[workerPID+1] = true
+	for pid, want := range map[int]bool{workerPID + 1: false, workerPID + 2: true} {
+		if _, counts := l.reaped(reaper.Exit{PID: pid, Status: exit.Status{Exit: 1}}, false); counts != want {
+			t.Errorf("pid %d counts: %v", pid, counts)
+		}
+	}
+}

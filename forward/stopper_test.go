@@ -1,0 +1,128 @@
+package forward_test
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/terminal"
+	"github.com/drainit/drainit/reaper"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+	"github.com/drainit/drainit/test/rig"
+)
+
+func TestMain(m *testing.M) { os.Exit(rig.Isolate(m.Run)) }
+
+// bench is a stopper with real children and no lifecycle. It writes down all that it hears.
+type bench struct {
+	t        *testing.T
+	loop     *poll.Loop
+	children *reaper.Reaper
+	view     *forward.View
+	stopper  *forward.Stopper
+	heard    []string
+}
+
+func (b *bench) note(words ...string) { b.heard = append(b.heard, strings.Join(words, " ")) }
+
+func (b *bench) Forwarded(sig syscall.Signal)               { b.note("forwarded", forward.Name(sig)) }
+func (b *bench) Dropped(sig syscall.Signal)                 { b.note("dropped", forward.Name(sig)) }
+func (b *bench) Denied(p process.Process, _ syscall.Signal) { b.note("denied", p.Name) }
+func (b *bench) Followed(p process.Process)                 { b.note("followed", p.Name) }
+func (b *bench) Spared(p process.Process)                   { b.note("spared", p.Name) }
+func (b *bench) Sent(s plan.Send)                           { b.note(forward.Name(s.Signal), s.To.Name) }
+func (b *bench) Degraded(what string)                       { b.note(what) }
+
+func (b *bench) emit(event lifecycle.Event) {
+	switch e := event.(type) {
+	case lifecycle.ServiceExited:
+		b.note("service", fmt.Sprint(e.Code()))
+	case lifecycle.Ended:
+		b.note("ended", e.Name, fmt.Sprint(e.Code()))
+	case lifecycle.Empty:
+		b.note("empty")
+	}
+}
+
+// start runs a script, and returns once it has created the file "ready".
+func start(t *testing.T, script string) *bench {
+	runtime.LockOSThread() // children die with the thread that forked them
+	t.Cleanup(runtime.UnlockOSThread)
+	b, dir := &bench{t: t}, rig.Dir(t)
+	var err error
+	b.loop, err = poll.New()
+	rig.Must(t, err)
+	b.children = reaper.New(b.loop, func(e reaper.Exit) { b.stopper.Reaped(e) }, func(int, syscall.Signal) {})
+	b.view = forward.NewView(b.children, forward.Options{})
+	b.stopper = forward.NewStopper(b.loop, b.view, &terminal.Terminal{}, b, b.emit)
+	b.children.Child(reaper.Command{Args: []string{"sh", "-c", script}, Env: []string{rig.SearchPath()}, Dir: dir}, reaper.Events{
+		Forked: func(pid int) { b.view.Lead(pid, "sh") }, Failed: func(err error) { t.Error(err) }, Exited: func(reaper.Exit) {},
+	}).Start(reaper.Stdio{reaper.Null})
+	b.until(func() bool {
+		text, _ := os.ReadFile(dir + "/ready")
+		return len(text) > 0
+	})
+	return b
+}
+
+// until turns the loop. There is no handler for SIGCHLD, so it collects on a timer.
+func (b *bench) until(done func() bool) {
+	b.t.Helper()
+	tick := b.loop.NewTimer(b.children.Collect)
+	for limit := time.Now().Add(rig.Patience); !done(); b.stopper.Settle() {
+		if tick.After(time.Millisecond); time.Now().After(limit) {
+			b.t.Fatalf("gave up, having heard %q", b.heard)
+		}
+		b.loop.Turn()
+	}
+}
+
+func (b *bench) hears(what string) func() bool {
+	return func() bool { return slices.Contains(b.heard, what) }
+}
+
+func (b *bench) stop() {
+	b.stopper.Begin()
+	b.stopper.Stop(lifecycle.Order{Signal: syscall.SIGTERM, Window: lifecycle.Never, LastCall: lifecycle.Never, ThreeQuarters: lifecycle.Never})
+}
+
+func TestStopperReportsEachEndOnceAndThenEmpty(t *testing.T) {
+	b := start(t, "puppet worker -drain 1ms -exit 3 > ready; :")
+	b.stop()
+	b.until(b.hears("empty"))
+	rig.Equal(t, "heard", strings.Join(b.heard, ", "), "TERM puppet, ended puppet 3, TERM sh, service 143, empty")
+}
+
+func TestStopperKillsAHeldScriptToo(t *testing.T) {
+	b := start(t, "puppet worker -drain 1h > ready; :")
+	b.stop()
+	var causes []plan.Cause
+	for _, s := range b.stopper.Stragglers() {
+		causes = append(causes, s.Cause)
+	}
+	rig.Equal(t, "causes", fmt.Sprint(causes), "[wrapper finishing]")
+	b.stopper.Kill()
+	b.until(b.hears("empty"))
+	rig.Equal(t, "both ends", b.hears("ended puppet 137")() && b.hears("service 137")(), true)
+}
+
+func TestForwarderLooksThroughAScriptOnlyToAHandler(t *testing.T) {
+	b := start(t, "puppet worker -handler absent > ready; :")
+	forwarder := forward.NewForwarder(b.stopper)
+	rig.Equal(t, "from outside", forwarder.Classify(syscall.SIGUSR1, true).FromImage, true)
+	rig.Equal(t, "from inside", forwarder.Classify(syscall.SIGUSR1, false).FromImage, false)
+	forwarder.Forward(lifecycle.Forward{Signal: syscall.SIGHUP})
+	b.until(b.hears("service 129"))
+	b.stopper.Begin()
+	b.stopper.Kill()
+	b.until(b.hears("empty"))
+}
