@@ -29,7 +29,7 @@ func (s *settings) chooseCommand(args []string) {
 	beginsWith := func(words []string) bool { return len(args) >= len(words) && slices.Equal(args[:len(words)], words) }
 	switch expanded, err := line.Words(s.Env); {
 	case len(args) == 0 || strings.HasPrefix(args[0], "-"):
-		s.Command, s.DefaultWords = append(typed, args...), line
+		s.Command, s.DefaultWords = slices.Concat(typed, args), line
 	case beginsWith(typed):
 		s.DefaultWords = line
 	default:

@@ -157,8 +157,9 @@ func TestSetupHooksTakeHolds(t *testing.T) {
 			r.Out.Await("migrating")
 			r.Signal(syscall.SIGTERM)
 			r.Event("shutdown_requested")
+			time.Sleep(300 * time.Millisecond) // for a signal that must not come
 			r.Tell("")
-			r.Wait()
+			r.Exits(143)
 			rig.Equal(t, "output", r.Out.String(), "migrating\nmigrated\n")
 		})
 	}
@@ -200,4 +201,54 @@ func TestSetupSlowExecWait(t *testing.T) {
 			t.Errorf("the fourth try came %s after the third", gap)
 		}
 	})
+}
+
+func TestSetupHookIsAUnitOfWork(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	for _, flag := range words("--pre-start --setup") {
+		stopIn := func(t *testing.T, timeout, hook string) *rig.Run {
+			r := rig.Start(t, rig.Spec{Dir: "/", Args: with(flags{"-u", "4321", "--timeout", timeout, flag, hook, flag, "echo started"}, "echo", "started")})
+			r.Out.Await("migrating")
+			r.Signal(syscall.SIGTERM)
+			r.Event("shutdown_requested")
+			return r
+		}
+		for name, hook := range map[string]string{
+			"a program": "sh -c 'echo migrating; exec head -n1'",
+			"a script":  `sh -c 'echo migrating; head -n1 > /dev/null; sleep 0.1 && echo migrated'`,
+		} {
+			parallel(t, flag+" lets finish "+name, func(t *testing.T) {
+				r := stopIn(t, "1m", hook)
+				time.Sleep(300 * time.Millisecond) // for a signal that must not come
+				r.Tell("migrated")
+				r.Exits(143)
+				rig.Equal(t, "output", r.Out.String(), "migrating\nmigrated\n")
+				rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "clean")
+			})
+		}
+		parallel(t, flag+" until the last call", func(t *testing.T) {
+			r := stopIn(t, "2s", "sh -c 'echo migrating; exec head -n1'")
+			r.Exits(143)
+			r.Out.Lacks("started")
+			rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "cut")
+		})
+		parallel(t, flag+" that fails meanwhile", func(t *testing.T) {
+			r := stopIn(t, "1m", "sh -c 'echo migrating; read x; exit 9'")
+			r.Tell("")
+			r.Exits(143)
+			rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "failed")
+		})
+	}
+}
+
+func TestSetupHookDaemonIsNotTheServiceAfterTheDrop(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	const daemon = "sh -c 'setsid sleep 1000 > /dev/null 2>&1 &'"
+	r := rig.Start(t, rig.Spec{Dir: "/", Args: with(flags{"-u", "4321", "--follow-daemon", "--pre-start", daemon}, "sh", "-c", "puppet worker -drain 0s &")})
+	r.Out.Await("worker ready")
+	r.Event("daemon_followed")
+	r.Stops(0)
+	rig.Equal(t, "processes followed", len(r.Events("daemon_followed")), 1)
 }

@@ -325,10 +325,7 @@ func TestUserDropLosesNoStopRequest(t *testing.T) {
 		r := rig.Start(t, rig.Spec{Dir: "/", Args: with(flags{"--pre-start", "echo hook", "-u", "4321"}, "sleep", "1000")})
 		r.Out.Await("hook")
 		time.Sleep(time.Duration(round%40) * 100 * time.Microsecond)
-		r.Signal(syscall.SIGTERM)
-		if code := r.Wait(); code != 143 && code != 0 { // 0 is the hook's own, if it was still there
-			t.Fatalf("exit code %d", code)
-		}
+		r.Stops(143)
 	}
 }
 
