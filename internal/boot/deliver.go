@@ -38,6 +38,7 @@ func deliver(sig syscall.Signal) {
 		atomic.AddUint32(&overflow[sig&^Outside], 1)
 		write(0) // in case the reader has emptied the pipe since
 	}
+	parkIfAsked()
 }
 
 //go:nosplit

@@ -20,7 +20,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/internal/boot"
-	"github.com/drainit/drainit/internal/sigset"
 )
 
 // flag is the new copy's first argument, and names the descriptor of its State.
@@ -69,12 +68,9 @@ func Exec(state State, args, env []string, last func() error) error {
 	}
 	state.markDescriptors(0)
 	defer state.markDescriptors(unix.FD_CLOEXEC)
-	// The exec resets the handlers, and the kernel discards a signal that reaches
-	// PID 1 with none. A blocked one waits for the new copy.
-	defer boot.SetMask(boot.SetMask(^sigset.Set(0)))
 	args = append([]string{os.Args[0], flag + strconv.Itoa(fd)}, args...)
 	for _, path := range paths {
-		err = syscall.Exec(path, args, env)
+		err = boot.ExecKeepingSignals(path, args, env)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

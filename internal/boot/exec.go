@@ -1,0 +1,68 @@
+package boot
+
+import (
+	"sync/atomic"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/sigset"
+)
+
+// An exec resets the handlers, and the kernel discards a signal that reaches PID 1
+// with none, so this thread blocks them all. That is not enough: the runtime keeps
+// TERM and INT unblocked on its other threads, and one that has taken a signal may
+// be ended by the exec before it has written it down. So each is first parked in
+// the handler, where everything is blocked.
+var parking, parked uint32
+
+// parkedNap is how often a parked thread looks whether the exec has failed.
+var parkedNap = unix.Timespec{Nsec: 1_000_000}
+
+// ExecKeepingSignals replaces this process. Each signal is then either pending and
+// blocked, or in Catch's pipe. It returns only an error.
+func ExecKeepingSignals(path string, args, env []string) error {
+	file, err := syscall.BytePtrFromString(path)
+	if err != nil {
+		return err
+	}
+	argv, err := syscall.SlicePtrFromStrings(args)
+	if err != nil {
+		return err
+	}
+	envp, err := syscall.SlicePtrFromStrings(env)
+	if err != nil {
+		return err
+	}
+	defer SetMask(SetMask(^sigset.Set(0)))
+	threads := newCensus()
+	defer threads.close()
+	return exec(threads, file, &argv[0], &envp[0])
+}
+
+// exec must not enter the runtime, since a parked thread may hold any of its locks.
+//
+//go:nosplit
+//go:norace
+func exec(threads *census, path *byte, args, env **byte) syscall.Errno {
+	threads.parkAll()
+	_, _, errno := syscall.RawSyscall6(unix.SYS_EXECVE, uintptr(unsafe.Pointer(path)), uintptr(unsafe.Pointer(args)), uintptr(unsafe.Pointer(env)), 0, 0, 0)
+	atomic.StoreUint32(&parking, 0)
+	return errno
+}
+
+// parkIfAsked runs in the signal handler.
+//
+//go:nosplit
+//go:norace
+func parkIfAsked() {
+	if atomic.LoadUint32(&parking) == 0 {
+		return
+	}
+	atomic.AddUint32(&parked, 1)
+	for atomic.LoadUint32(&parking) != 0 {
+		_, _, _ = syscall.RawSyscall6(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&parkedNap)), 0, 0, 0, 0, 0)
+	}
+	atomic.AddUint32(&parked, ^uint32(0))
+}
