@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -316,19 +317,6 @@ func TestUserDropKeepsTheTerminal(t *testing.T) {
 	s.screen.Await("got typed")
 }
 
-// The request comes at a different moment of the drop in each round.
-func TestUserDropLosesNoStopRequest(t *testing.T) {
-	t.Parallel()
-	notFor(t, withoutEntry...)
-	rig.NeedRoot(t)
-	for round := range rounds(40) {
-		r := rig.Start(t, rig.Spec{Dir: "/", Args: with(flags{"--pre-start", "echo hook", "-u", "4321"}, "sleep", "1000")})
-		r.Out.Await("hook")
-		time.Sleep(time.Duration(round%40) * 100 * time.Microsecond)
-		r.Stops(143)
-	}
-}
-
 func TestUserResumedFlagIsNotForUsers(t *testing.T) {
 	t.Parallel()
 	r := rig.Drain(t, "--resumed=9", "echo", "started")
@@ -362,4 +350,26 @@ func TestUserDropWaitsForAHoldThatAHookLeft(t *testing.T) {
 	r.Tell("")
 	r.Exits(0)
 	rig.Equal(t, "output", r.Out.String(), "finished\nstarted\n")
+}
+
+// The request is aimed at the exec, which follows the change of user within
+// microseconds. Some rounds go later, to meet the new copy's start.
+func TestUserDropLosesNoStopRequest(t *testing.T) {
+	t.Parallel()
+	notFor(t, withoutEntry...)
+	rig.NeedRoot(t)
+	for round := range rounds(200) {
+		r := rig.Start(t, rig.Spec{Dir: "/", Args: words("-u 4321 sleep 1000")})
+		for began := time.Now(); !strings.Contains(rig.ReadFile(t, procfs.Path(r.PID(), "status")), "Uid:\t4321"); {
+			rig.Equal(t, "the user changes in time", time.Since(began) < rig.Patience, true)
+		}
+		delay := time.Duration(round%100) * time.Microsecond
+		if round%5 == 0 {
+			delay *= 30
+		}
+		for began := time.Now(); time.Since(began) < delay; { // a sleep is too coarse
+			runtime.Gosched()
+		}
+		r.Stops(143)
+	}
 }
