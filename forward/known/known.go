@@ -3,6 +3,7 @@ package known
 
 import (
 	"syscall"
+	"time"
 
 	"github.com/drainit/drainit/internal/sigset"
 )
@@ -32,6 +33,11 @@ type Program struct {
 	// Title, unless empty, is a text that it writes over its first argument.
 	Title string
 
+	// OwnScript means that a launcher runs its command through a script of its own.
+	OwnScript bool
+	// ActsWithin is how long a manager may sleep on its signal before it signals its children.
+	ActsWithin time.Duration
+
 	// Stop is the signal that it gets in place of the one requested.
 	Stop syscall.Signal
 	// Then follows at three quarters of the window, and loses nothing.
@@ -60,8 +66,12 @@ var table = []Program{
 	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs"}},
 
 	{Kind: Launcher, Names: names{"su", "runuser", "sudo", "script", "timeout", "flock", "time", "micromamba", "mamba"}},
-	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm", "conda"}, Script: true},
+	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm"}, Script: true},
+	{Kind: Launcher, Names: names{"conda"}, Script: true, OwnScript: true},
 	{Kind: Launcher, Names: names{"java"}, With: "org.codehaus.plexus.classworlds.launcher.Launcher"}, // mvn
+
+	// runforever in its supervisord.py, which looks for signals once a second
+	{Names: names{"supervisord"}, Script: true, ActsWithin: 1500 * time.Millisecond},
 
 	// nginx.org/en/docs/control.html
 	{Kind: Server, Names: names{"nginx", "nginx-debug", "openresty"}, Stop: syscall.SIGQUIT},

@@ -51,7 +51,7 @@ func roleOf(n *note) lifecycle.Role {
 			return lifecycle.Subordinate
 		}
 		return 0
-	case n.isLauncher() && (len(n.children) > 0 || n.ending.Role == lifecycle.Launcher):
+	case n.isLauncher() && (len(n.children) > 0 || n.ending.Role == lifecycle.Launcher || n.Top && !n.service): // BusyBox's timeout waits as an orphan
 		return lifecycle.Launcher
 	case n.isShell() || n.known().Kind == known.Spawner || n.wrapsProgram:
 		return lifecycle.Wrapper

@@ -49,7 +49,7 @@ func (s *step) stopProgram(n *note) {
 	}
 	if n.stage == watching {
 		if !s.hasSettled(n) {
-			s.wake(s.now + soon)
+			s.wake(s.now + max(soon, (s.now-n.hadAt)/10))
 			return
 		}
 		if n.stage = answering; n.isDeferred() {
@@ -79,12 +79,18 @@ func (s *step) stopProgram(n *note) {
 func (s *step) freeze(n *note) {
 	n.stage, n.until = freezing, s.now+watchLimit
 	mayForward := !n.Masks || n.handles(s.signalFor(n))
-	if !mayForward || !n.isShell() && len(n.children) != 1 || slices.ContainsFunc(n.children, func(c *note) bool { return c.has((*note).mindsAStop) }) {
-		return
-	}
-	for d := range n.subtree() {
-		if d != n && !d.had && !d.frozen && !d.isIdler() && (!d.Masks || len(d.children) > 0 || d.handles(s.signalFor(d))) {
-			d.frozen, d.wasWaiting = true, d.isShell() && d.markBackground()
+	for _, c := range n.children {
+		watched := n.isShell() || len(n.children) == 1
+		if n.known().ActsWithin > 0 { // a long watch, so only where the signal would not reach the program
+			watched = c.isShell()
+		}
+		if !mayForward || !watched || c.has((*note).mindsAStop) {
+			continue
+		}
+		for d := range c.subtree() {
+			if !d.had && !d.frozen && !d.isIdler() && (!d.Masks || len(d.children) > 0 || d.handles(s.signalFor(d))) {
+				d.frozen, d.wasWaiting = true, d.isShell() && d.markBackground()
+			}
 		}
 	}
 }
@@ -115,7 +121,7 @@ func (s *step) signal(n *note) {
 		s.beginFollowUp(n)
 		s.send(n, s.signalFor(n), Stop)
 	}
-	n.stage, n.until, n.look, n.kids = answering, s.now+watchLimit, s.looks, len(n.children)
+	n.stage, n.until, n.look, n.kids = answering, s.now+max(watchLimit, n.known().ActsWithin), s.looks, len(n.children)
 	if probe || n.has(func(d *note) bool { return d.frozen }) {
 		n.stage = watching
 	}
@@ -134,6 +140,9 @@ func (s *step) doubt(n *note) { n.doubted, n.handled = true, n.handled || n.hand
 // is not enough, because it reads one thread after another.
 func (s *step) hasSettled(n *note) bool {
 	busy := s.looks == n.look || n.has(func(d *note) bool { return (d == n || d.first > n.look) && !d.isAsleep() })
+	if n.known().ActsWithin > 0 {
+		busy = busy || slices.ContainsFunc(n.children, func(c *note) bool { return c.frozen && c.Pending&tellsToStop == 0 })
+	}
 	if n.calm++; busy {
 		n.calm = 0
 	}

@@ -59,6 +59,9 @@ func (s *step) beginFollowUp(n *note) {
 // follow sends what a signalled program needs next, if anything.
 func (s *step) follow(n *note) {
 	sig, purpose := s.requested(n), Stop
+	if !n.Masks && n.isIdler() && s.reached(n.hadAt+watchLimit) { // only its survival shows it
+		n.ignored = true
+	}
 	switch {
 	case n.followed:
 		return

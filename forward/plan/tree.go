@@ -144,7 +144,8 @@ func (n *note) isIdler() bool { return n.known().Kind == known.Idler }
 
 // isLauncher leaves out a subshell, which has its parent's arguments and is doing something else.
 func (n *note) isLauncher() bool {
-	return n.known().Kind == known.Launcher || !n.Forked && n.known().RunsOneCommand()
+	ownScript := n.isShell() && n.parent != nil && n.parent.known().OwnScript
+	return n.known().Kind == known.Launcher || !n.Forked && (ownScript || n.known().RunsOneCommand())
 }
 
 // handles reports whether the process is known to act on sig.

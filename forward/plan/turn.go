@@ -102,8 +102,7 @@ func (s *step) turnOf(n *note, rule rule, hasUsers bool) time.Duration {
 
 func (s *step) atOnce(*note) time.Duration { return s.now }
 
-// belowHeld is the rule below a held shell, cron or xargs. Where handlers cannot
-// be seen, a command loses least by being taken to have none.
+// belowHeld is the rule below a held shell, cron or xargs.
 func (s *step) belowHeld(n *note) time.Duration {
 	neverEnds := n.known().Kind == known.Spawner || n.isMainThroughout() && (s.isOld(n) || n.startsJobs())
 	if n.isIdler() || neverEnds || s.hasHandler(n) || s.onlyIdles(n) || n.has((*note).listens) {
@@ -166,7 +165,7 @@ func (s *step) hasHandler(command *note) bool {
 		case n.known().IsPython() && sig == syscall.SIGINT:
 			sig = syscall.SIGTERM
 		}
-		n.hadHandler = n.hadHandler || n.handles(sig)
+		n.hadHandler = n.hadHandler || n.handles(sig) || !n.Masks && n.Threads > 1 // as Go, Node and the JVM would show
 		return n.hadHandler
 	})
 }
