@@ -23,6 +23,7 @@ func numberIn(t *testing.T, variable string, usual uint64) uint64 {
 // TEST_TREES is how many trees to run, and TEST_SEED chooses others. To run one
 // again, give both as they were, and its name to -run.
 func TestGeneratedTrees(t *testing.T) {
+	t.Parallel()
 	seed, shells := numberIn(t, "TEST_SEED", 1), []string{rig.Need(t, "bash"), rig.Need(t, "dash")}
 	rig.Need(t, "flock")
 	crowd := trees.NewCrowd(t, crowdSize)

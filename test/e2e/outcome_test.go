@@ -125,9 +125,10 @@ func TestOutcomeOfASlowCleanStop(t *testing.T) {
 	// Check allows nothing above INFO before the last call.
 	parallel(t, "is quiet in the first half of the window", func(t *testing.T) { c.Check(t, rig.Spec{}) })
 	parallel(t, "warns in the second", func(t *testing.T) {
-		c := c
-		c.Pace = trees.InWindow
-		rig.InOrder(t, c.Check(t, rig.Spec{}).Log, "WARNING")
+		slower, _ := trees.Case{Script: "W -drain 9s" + rest}.With("/bin/sh", trees.Counts)
+		result, err := slower.Run(rig.Spec{}, rig.Patience)
+		rig.Must(t, err)
+		rig.InOrder(t, result.Log, "WARNING", `"outcome":"clean"`)
 	})
 }
 

@@ -30,8 +30,17 @@ func matrix(shell string) iter.Seq2[string, trees.Case] {
 	return trees.Sample(shell)
 }
 
-// crowded runs what add gives it for each shell. Such a test is not parallel:
-// its crowd is load enough.
+// templates are all the cases for the build that ships, and every fourth for the others.
+func templates() (cases []trees.Case) {
+	for i, c := range trees.Cases {
+		if rig.Build == "" || i%4 == 0 {
+			cases = append(cases, c)
+		}
+	}
+	return cases
+}
+
+// crowded runs what add gives it for each shell.
 func crowded(t *testing.T, add func(crowd *trees.Crowd, name, shell string)) {
 	t.Helper()
 	crowd := trees.NewCrowd(t, crowdSize)
@@ -42,6 +51,7 @@ func crowded(t *testing.T, add func(crowd *trees.Crowd, name, shell string)) {
 }
 
 func TestTreeMatrix(t *testing.T) {
+	t.Parallel()
 	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
 		for name, c := range matrix(shell) {
 			crowd.Check(prefix+name, c, rig.Spec{})
@@ -50,6 +60,7 @@ func TestTreeMatrix(t *testing.T) {
 }
 
 func TestTreeMatrixWithoutPtrace(t *testing.T) {
+	t.Parallel()
 	rig.NeedRoot(t)
 	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
 		for name, c := range matrix(shell) {
@@ -59,6 +70,7 @@ func TestTreeMatrixWithoutPtrace(t *testing.T) {
 }
 
 func TestTreeAsSubreaper(t *testing.T) {
+	t.Parallel()
 	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
 		for name, c := range trees.Sample(shell) {
 			crowd.Check(prefix+name, c, rig.Spec{NotPID1: true})
@@ -69,8 +81,9 @@ func TestTreeAsSubreaper(t *testing.T) {
 // Fly.io and Nomad stop with SIGINT, which a waiting shell outlives and a
 // background job ignores.
 func TestTreeStoppedWithINT(t *testing.T) {
+	t.Parallel()
 	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
-		for _, template := range trees.Cases {
+		for _, template := range templates() {
 			if c, applies := template.Interrupted().With(shell, trees.Counts); applies {
 				crowd.Check(prefix+c.Name, c, rig.Spec{})
 			}
@@ -86,6 +99,7 @@ var drainWithoutProc = []string{
 }
 
 func TestTreeWithLesserKernels(t *testing.T) {
+	t.Parallel()
 	notFor(t, "arm64")
 	crowd := trees.NewCrowd(t, crowdSize)
 	defer crowd.Wait()
@@ -97,7 +111,7 @@ func TestTreeWithLesserKernels(t *testing.T) {
 		"no subreaper and no proc": {Setup: rig.Setup{NoSubreaper: true, Proc: rig.NoProc}, NotPID1: true},
 		"no pidfd":                 {Setup: rig.Setup{NoPidfd: true}},
 	} {
-		for _, template := range trees.Cases {
+		for _, template := range templates() {
 			c, _ := template.With(rig.Need(t, "bash"), trees.Once)
 			if c.WorkOnly = !spec.NoPidfd; spec.Proc == "" || slices.Contains(drainWithoutProc, c.Name) {
 				crowd.Check(name+"/"+c.Name, c, spec)

@@ -75,12 +75,30 @@ func TestWrapperLetsAJobFinish(t *testing.T) {
 			Script: stopFlag + plainJob + "-lasts 6s\nexit $?"},
 		trees.Case{Name: "a loop of scripts", Workers: finishes, Exit: 143,
 			Script: "while :; do ./job.sh; done", Files: map[string]string{"job.sh": "#!SH\n" + plainJob + "-lasts 2s\n"}},
+		trees.Case{Name: "a script of several steps", Workers: finishes, Exit: 143, After: flags{"uploaded"},
+			Script: "while :; do ./job.sh; done", Files: map[string]string{"job.sh": "#!SH\n" + plainJob + "-lasts 1s\nsleep 0.3\n" + runtimeJob + "-name upload -lasts 300ms > /dev/null\necho uploaded >> journal\n"}},
+		trees.Case{Name: "xargs below two scripts", Workers: finishes, Exit: 143,
+			Script: "./inner.sh" + rest, Files: map[string]string{"inner.sh": "#!SH\nprintf '1\\n2\\n' | xargs -I{} " + plainJob + "-lasts 1s" + rest}},
 		trees.Case{Name: "xargs with two at a time", Workers: fates{"a": trees.Finishes, "b": trees.Finishes}, Exit: 143,
 			Script: "echo a b rest | xargs -n 1 -P 2 ./job.sh", Files: map[string]string{
 				"job.sh": "#!SH\n[ $1 = rest ] && echo rest >> journal\nexec " + plainJob + "-lasts 1s -name $1\n"}},
 		trees.Case{Name: "work that ignores the signal is waited for", Workers: fates{"other": trees.Finishes}, Exit: 143,
 			Script: "puppet worker -name other -handler ignores -lasts 3s &\nW" + rest},
 	)
+}
+
+// An inner script looks like one job until it runs the same command again.
+func TestWrapperEndsAnInnerLoopAfterOneMoreJobAtMost(t *testing.T) {
+	t.Parallel()
+	c := trees.Case{Script: "./loop.sh" + rest, Files: map[string]string{"loop.sh": "#!SH\nwhile :; do " + plainJob + "-lasts 1.5s; done\n"}}
+	underEachShell(t, c, func(t *testing.T, c trees.Case) {
+		result, err := c.Run(onKubernetes(), rig.Patience)
+		rig.Must(t, err)
+		started := strings.Count(result.Journal, "ready")
+		if started > 2 || strings.Count(result.Journal, "done") != started || result.Exit != 143 {
+			t.Fatalf("exit code %d after:\n%s%s", result.Exit, result.Journal, result.Log)
+		}
+	})
 }
 
 func TestWrapperSignalsAtOnce(t *testing.T) {
@@ -99,9 +117,11 @@ func TestWrapperSendsNoSecondSignal(t *testing.T) {
 	checkUnderEachShell(t,
 		trees.Case{Name: "a trap that waits", Script: trees.Forward + "W -drain 7s & p=$!\nwait $p" + rest, Pace: trees.InWindow},
 		trees.Case{Name: "a trap that leaves", Script: "W -drain 7s & p=$!\ntrap 'kill $p' TERM\nwait $p", Pace: trees.InWindow, Exit: 143},
-		trees.Case{Name: "a manager that leaves", Script: "exec puppet parent ./inner.sh", Pace: trees.InWindow, Exit: 143, Silent: true,
+		trees.Case{Name: "a manager that leaves", Script: "exec puppet parent -leaves ./inner.sh", Pace: trees.InWindow, Silent: true,
 			Files: map[string]string{"inner.sh": "#!SH\nW -drain 7s" + rest}},
 		trees.Case{Name: "Go's NotifyContext", Script: "puppet context & p=$!\ntrap 'kill $p' TERM\nwait $p", Exit: 143},
+		// The kernel sends SIGHUP to a stopped member of a process group that the manager's exit orphans.
+		trees.Case{Name: "a manager leaves a process group", Script: "setsid puppet parent -leaves -group W -drain 2s" + rest, Exit: 143, Silent: true},
 		trees.Case{Name: "a job subprocess", Script: "W -job -drain 7s" + rest, Pace: trees.InWindow, Exit: 143},
 	)
 }
@@ -190,7 +210,7 @@ func TestWrapperListenerWaitsForThreeQuartersOfATimeout(t *testing.T) {
 
 func TestWrapperEmptiesThePipeOfAManagerThatHasGone(t *testing.T) {
 	t.Parallel()
-	c := trees.Case{Script: "exec puppet parent ./inner.sh", Files: map[string]string{"inner.sh": "#!SH\nW -drain 2s -noise 100000" + rest}, Exit: 143, Silent: true}
+	c := trees.Case{Script: "exec puppet parent -leaves ./inner.sh", Files: map[string]string{"inner.sh": "#!SH\nW -drain 2s -noise 100000" + rest}, Silent: true}
 	underEachShell(t, c, func(t *testing.T, c trees.Case) {
 		if result := c.Check(t, rig.Spec{}); strings.Contains(result.Output+result.Log, "progress") {
 			t.Fatal("the worker's output was copied")

@@ -14,17 +14,19 @@ import (
 // as a process manager does. It exits with the command, and with its code.
 func parent(args []string) error {
 	flags := flag.NewFlagSet("parent", flag.ExitOnError)
-	patience := flags.Duration("kill-after", 0, "send SIGKILL this long after the signal")
+	var m manager
+	flags.DurationVar(&m.patience, "kill-after", 0, "send SIGKILL this long after the signal")
+	flags.BoolVar(&m.leaves, "leaves", false, "exit as soon as it has forwarded the signal")
+	flags.BoolVar(&m.group, "group", false, "give the command a process group of its own")
 	stays := flags.Bool("stays", false, "wait for a signal once the command has exited")
 	restarts := flags.Bool("restarts", false, "start the command again until it has had a signal")
-	code := flags.Int("exit", -1, "its exit code, in place of the command's")
 	_ = flags.Parse(args)
 
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
-	status, signalled, err := supervise(flags.Args(), stop, *patience)
+	status, signalled, err := m.run(flags.Args(), stop)
 	for *restarts && !signalled && err == nil {
-		status, signalled, err = supervise(flags.Args(), stop, *patience)
+		status, signalled, err = m.run(flags.Args(), stop)
 	}
 	if err != nil {
 		return err
@@ -33,18 +35,21 @@ func parent(args []string) error {
 		<-stop
 		note("parent signalled")
 	}
-	switch {
-	case *code >= 0:
-		os.Exit(*code)
-	case status.Signaled():
+	if status.Signaled() {
 		os.Exit(128 + int(status.Signal()))
 	}
 	os.Exit(status.ExitStatus())
 	return nil
 }
 
-func supervise(command []string, stop <-chan os.Signal, patience time.Duration) (status syscall.WaitStatus, signalled bool, err error) {
+type manager struct {
+	patience      time.Duration
+	leaves, group bool
+}
+
+func (m manager) run(command []string, stop <-chan os.Signal) (status syscall.WaitStatus, signalled bool, err error) {
 	cmd := exec.Command(command[0], command[1:]...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: m.group}
 	// A writer that is not a file makes Cmd read the output from a pipe, which
 	// it gives up soon after the exit.
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = io.MultiWriter(os.Stdout), os.Stderr, 100*time.Millisecond
@@ -61,8 +66,11 @@ func supervise(command []string, stop <-chan os.Signal, patience time.Duration) 
 		case sig := <-stop:
 			signalled = true
 			note("parent signalled")
-			if _ = cmd.Process.Signal(sig); patience != 0 {
-				time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })
+			if _ = cmd.Process.Signal(sig); m.leaves {
+				os.Exit(0)
+			}
+			if m.patience != 0 {
+				time.AfterFunc(m.patience, func() { _ = cmd.Process.Kill() })
 			}
 		case <-exited:
 			return cmd.ProcessState.Sys().(syscall.WaitStatus), signalled, nil

@@ -42,7 +42,7 @@ func TestTreesUnderBusyBox(t *testing.T) {
 func TestTreesUnderGVisor(t *testing.T) {
 	rig.NeedRoot(t)
 	spec := rig.Spec{Program: rig.Need(t, "runsc"), Args: words{
-		"--root", rig.Dir(t), "--network=none", "--ignore-cgroups", "do", "-force-overlay=false", rig.Drainit(),
+		"--root", rig.Dir(t), "--network=none", "--file-access=shared", "--ignore-cgroups", "do", "-force-overlay=false", rig.Drainit(),
 	}}
 	shells := words{rig.Need(t, "bash"), rig.Need(t, "dash"), ash(t)}
 	crowd := trees.NewCrowd(t, 4) // a sandbox is costly

@@ -10,6 +10,10 @@ type (
 // Rest is the part of a script that must never run.
 const Rest = "\necho rest >> journal"
 
+// step is the rest of an inner script. Where nothing in that script has a handler,
+// it is one job, and runs to its end.
+const step = "\necho step >> journal"
+
 // Forward is the careful script's trap, for a child whose PID is in $p.
 const Forward = "trap 'kill $p; wait $p; exit $?' TERM\n"
 
@@ -26,6 +30,7 @@ var programs = []Case{
 	{Name: "a stopped worker", Script: "exec W -freeze", Frozen: true, Unhandled: Cut},
 	{Name: "a worker with a job subprocess", Script: "exec W -job", Unhandled: NotApplicable},
 	{Name: "a manager that forwards", Command: words{"puppet", "parent", "W"}, Unhandled: CutByItsParent},
+	{Name: "a manager that forwards and leaves", Command: words{"puppet", "parent", "-leaves", "W"}, Silent: true, Unhandled: CutByItsParent},
 	{Name: "a manager that reads a script's output", Script: "exec puppet parent ./inner.sh", Files: files{"inner.sh": "#!SH\nW" + Rest},
 		Exit: 143, Silent: true, Unhandled: Unspecified},
 }
@@ -34,8 +39,8 @@ var scripts = []Case{
 	{Name: "a script with no exec", Script: "W" + Rest, Exit: 143},
 	{Name: "sh -c 'worker; more'", Command: words{"SH", "-c", "W; echo rest >> journal"}, Exit: 143},
 	{Name: "a JVM-style start script", Script: "OPTS=$(echo -exit 0)\n./run.sh $OPTS" + Rest, Exit: 143,
-		Files: files{"run.sh": "#!SH\neval W \"$@\" '&'\necho $! > app.pid\nwait $!" + Rest}},
-	{Name: "a subshell", Script: "set -e\n(W" + Rest + ")" + Rest, Exit: 143},
+		Files: files{"run.sh": "#!SH\neval W \"$@\" '&'\necho $! > app.pid\nwait $!" + step}},
+	{Name: "a subshell", Script: "set -e\n(W" + step + ")" + Rest, Exit: 143},
 	{Name: "a loop", Script: "while :; do W; done", Exit: 143},
 	{Name: "xargs", Script: "printf '1\\n2\\n' > list\nexec xargs -I{} W < list", Exit: 143},
 	{Name: "a job subprocess behind a script", Script: "W -job" + Rest, Exit: 143, Unhandled: NotApplicable},

@@ -25,8 +25,6 @@ func (c Case) Check(t *testing.T, spec rig.Spec) Result {
 	if c.Pace == BeforeLastCall {
 		// A distant last call cannot be mistaken for a busy machine.
 		window, spec.Env = kubernetesWindow, append(slices.Clone(spec.Env), "KUBERNETES_SERVICE_HOST=127.0.0.1")
-	} else if spec.NotPID1 {
-		spec.Env = append(slices.Clone(spec.Env), "FLY_APP_NAME=test") // a platform that sends its own SIGKILL
 	}
 	if testing.Verbose() {
 		spec.Args = append(slices.Clone(spec.Args), "-v")
@@ -64,6 +62,9 @@ type Crowd struct {
 	group  sync.WaitGroup
 }
 
+// room bounds the trees of all crowds together, to what two cores can serve promptly.
+var room = make(chan struct{}, 32)
+
 // NewCrowd returns a crowd of at most size subtests. The test must call Wait.
 func NewCrowd(t *testing.T, size int) *Crowd { return &Crowd{t: t, places: make(chan struct{}, size)} }
 
@@ -71,7 +72,11 @@ func NewCrowd(t *testing.T, size int) *Crowd { return &Crowd{t: t, places: make(
 func (c *Crowd) Check(name string, tree Case, spec rig.Spec) {
 	c.places <- struct{}{}
 	c.group.Go(func() {
-		c.t.Run(name, func(t *testing.T) { tree.Check(t, spec) })
+		c.t.Run(name, func(t *testing.T) {
+			room <- struct{}{}
+			defer func() { <-room }()
+			tree.Check(t, spec)
+		})
 		<-c.places
 	})
 }

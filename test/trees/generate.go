@@ -13,7 +13,7 @@ func Generate(seed, number uint64, shells []string) Case {
 		random: rand.New(rand.NewPCG(seed, number)), shells: shells,
 		tree: Case{Files: files{}, Workers: map[string]Fate{}, Exit: 143, OrExit: []int{0}},
 	}
-	g.tree.Command = strings.Fields(g.command(place{depth: 1 + g.random.IntN(4)}))
+	g.tree.Command = strings.Fields(g.command(place{depth: 1 + g.random.IntN(4), top: true}))
 	return g.tree
 }
 
@@ -27,7 +27,8 @@ type generator struct {
 type place struct {
 	depth     int  // the wrappers that may still be nested
 	forwarded bool // a trap above it may send the signal
-	held      bool // its parent is a plain script, and no ancestor has a trap
+	top       bool // only launchers
+	held      bool // a plain script at the top. Further down, a script with no handler in it is one job
 }
 
 func pick[T any](g *generator, from ...T) T { return from[g.random.IntN(len(from))] }
@@ -40,7 +41,7 @@ func (g *generator) command(at place) string {
 	at.depth--
 	if !at.forwarded && g.random.IntN(10) == 0 {
 		// Given the signal by a trap, timeout would send it twice: to its child and to its group.
-		return pick(g, "timeout 99 ", "flock -s . ") + g.command(place{depth: at.depth})
+		return pick(g, "timeout 99 ", "flock -s . ") + g.command(place{depth: at.depth, top: at.top})
 	}
 	name := fmt.Sprintf("%d.sh", len(g.tree.Files))
 	g.tree.Files[name] = "" // the name is taken
@@ -68,8 +69,8 @@ func (g *generator) worker(at place) string {
 }
 
 func (g *generator) script(at place) string {
-	plain := func() string { return g.command(place{at.depth, at.forwarded, !at.forwarded}) }
-	launched := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded}) }
+	plain := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded, held: at.top}) }
+	launched := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded, top: at.top}) }
 	trapped := func() string {
 		// A trap that a busy machine delays leaves its child to the last call.
 		g.tree.Pace = InWindow
@@ -77,7 +78,9 @@ func (g *generator) script(at place) string {
 	}
 	return pick(g,
 		func() string { return plain() + Rest },
-		func() string { return "set -e\n(" + plain() + Rest + ")" + Rest },
+		func() string {
+			return "set -e\n(" + g.command(place{depth: at.depth, forwarded: at.forwarded}) + Rest + ")" + Rest
+		},
 		func() string { return "while :; do " + plain() + "; done" },
 		func() string { return plain() + " &\nwait $!" + Rest },
 		func() string { return plain() + " &\n" + plain() + " &\nwait" + Rest },

@@ -19,6 +19,9 @@ func (c Case) Losses(r Result) (losses []string) {
 	if strings.Contains("\n"+r.Journal, "\nrest\n") {
 		lose("the rest of a script ran")
 	}
+	if ran, scripted := strings.Contains(r.Journal, "\nstep\n"), strings.Contains(c.String(), step); scripted && ran != c.has(Finishes) && !c.has(Unspecified) {
+		lose("whether the inner script ran to its end: %v", ran)
+	}
 	workers := c.workers()
 	for _, name := range slices.Sorted(maps.Keys(workers)) {
 		fate, signals, done := workers[name], strings.Count(r.Journal, name+" got "), strings.Contains(r.Journal, name+" done\n")
