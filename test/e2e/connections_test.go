@@ -22,7 +22,13 @@ type keepAlive struct {
 
 func connect(t *testing.T, address string) keepAlive {
 	t.Helper()
-	conn, err := net.Dial("tcp", address)
+	// Loopback's segments are 64 KiB. With Ethernet's, the kernel acknowledges as it does in production.
+	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) {
+			rig.Must(t, syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1460))
+		})
+	}}
+	conn, err := dialer.Dial("tcp", address)
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return keepAlive{t, conn, bufio.NewReader(conn)}
