@@ -165,7 +165,10 @@ func (s *step) stopWaitingShell(n *note) {
 
 // cover goes through processes that are left alone, or left to their parents.
 func (s *step) cover(n *note, doubted bool) {
-	if s.thaw(n); n.due {
+	if !s.awaitsSlowTrap(n) {
+		s.thaw(n)
+	}
+	if n.due {
 		s.stop(n)
 		return
 	}

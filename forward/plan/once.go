@@ -12,6 +12,13 @@ import (
 // watchLimit bounds the wait for processes to stop, and for a program to act on its signal.
 const watchLimit = 250 * time.Millisecond
 
+const (
+	// slowTrap is the least time for a trap to forward its signal to another shell.
+	slowTrap = 2 * time.Second
+	// slowTrapLook is the least pause between looks for that signal.
+	slowTrapLook = 25 * time.Millisecond
+)
+
 // A stopped process keeps a signal pending, where /proc shows it and a second
 // one merges with it. So before a program that may forward its signal gets one,
 // its descendants are frozen. Afterwards each either has had it, or has not.
@@ -21,7 +28,7 @@ type watch struct {
 	look   int  // at which the stage began
 	calm   int  // looks in a row at which the program had nothing to do
 	probed bool // it is known not to be waiting on a foreground command
-	kids   int  // how many children it had when it was signalled
+	kids   int  // how many children it had when it was frozen or signalled
 	stayed bool // a launcher has run out of children
 }
 
@@ -54,8 +61,8 @@ func (s *step) stopProgram(n *note) {
 		}
 		if n.stage = answering; n.isDeferred() {
 			n.treatment = waiting
-			for d := range n.subtree() { // the trap has not run
-				d.doubted = false
+			for d := range n.subtree() { // its own trap has not run
+				d.doubted = d.doubted && n.doubted
 			}
 			n.markAllBut(n.children[len(n.children)-1])
 			s.stop(n)
@@ -89,7 +96,7 @@ func (s *step) freeze(n *note) {
 		}
 		for d := range c.subtree() {
 			if !d.had && !d.frozen && !d.isIdler() && (!d.Masks || len(d.children) > 0 || d.handles(s.signalFor(d))) {
-				d.frozen, d.wasWaiting = true, d.isShell() && d.markBackground()
+				d.frozen, d.wasWaiting, d.kids = true, d.isShell() && d.markBackground(), len(d.children)
 			}
 		}
 	}
@@ -111,12 +118,12 @@ func (n *note) isFreezing() bool {
 
 func (s *step) signal(n *note) {
 	probe := n.needsProbe()
+	if probe && (!n.had || n.stopped) { // a frozen shell has yet to act on a forwarded signal
+		s.send(n, syscall.SIGCHLD, Control)
+	}
 	if !n.had {
 		if !n.isShell() {
 			s.plan.Keep = append(s.plan.Keep, outputPipes(n)...)
-		}
-		if probe {
-			s.send(n, syscall.SIGCHLD, Control)
 		}
 		s.beginFollowUp(n)
 		s.send(n, s.signalFor(n), Stop)
@@ -166,6 +173,21 @@ var (
 	tellsToStop = sigset.Of(syscall.SIGTERM, syscall.SIGINT)
 	mayTell     = sigset.Of(syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
 )
+
+// awaitsSlowTrap keeps a shell with a trap frozen after the watch on its parent,
+// whose own trap may still forward. A running shell takes the signal without a
+// trace, and may put its trap off for ever. It has nothing to do until a child ends.
+func (s *step) awaitsSlowTrap(n *note) bool {
+	parent := n.parent
+	if !n.frozen || !n.isShell() || !n.traps(s.signalFor(n)) || parent == nil || !parent.lives() || !parent.isShell() || !parent.had {
+		return false
+	}
+	if n.Pending&^sigset.Of(syscall.SIGCHLD) != 0 || n.kids == 0 || len(n.children) != n.kids || s.reached(max(s.order.LastCall, parent.hadAt+slowTrap)) {
+		return false
+	}
+	s.wake(s.now + max(slowTrapLook, (s.now-parent.hadAt)/10))
+	return true
+}
 
 // thaw reads what a frozen process has been sent. It is continued at the end of
 // the step, unless it is held. Only a signal that is seen pending cancels drainit's own.

@@ -62,6 +62,8 @@ var traps = []Case{
 	{Name: "a trap signals its whole group", Script: "trap 'trap \"\" TERM; kill 0; exit 0' TERM\nW &\nwait", Unhandled: CutByItsParent},
 	{Name: "a trap forwards to a trap", Script: Forward + "./inner.sh & p=$!\nwait $p" + Rest,
 		Files: files{"inner.sh": "#!SH\n" + Forward + "W & p=$!\nwait $p" + Rest}, Unhandled: CutByItsParent},
+	{Name: "a slow trap forwards to a trap behind tail -f", Script: "trap 'sleep 0.8; kill $p; wait $p; exit $?' TERM\n./inner.sh & p=$!\nwait $p" + Rest,
+		Files: files{"inner.sh": "#!SH\n" + Forward + "W & p=$!\ntail -f /dev/null" + Rest}, Unhandled: CutByItsParent},
 	{Name: "a trap forwards to a script", Script: Forward + "./inner.sh & p=$!\nwait $p" + Rest,
 		Files: files{"inner.sh": "#!SH\nW" + Rest}, Exit: 143, Unhandled: Unspecified},
 	{Name: "a trap forwards to a stopped worker", Script: Forward + "W -freeze & p=$!\nwait $p" + Rest, Frozen: true, Unhandled: CutByItsParent},

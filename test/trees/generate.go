@@ -60,6 +60,8 @@ func (g *generator) worker(at place) string {
 		fate, flags = Finishes, lasts
 	case handler == Absent:
 		handler = Counts
+	case at.top: // it may lead its process group, and then cannot call setsid
+		flags += pick(g, "", "", "", "", " -job")
 	default:
 		flags += pick(g, "", "", "", " -job", " -setsid")
 	}
