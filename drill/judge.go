@@ -26,6 +26,7 @@ const (
 	shellInTheWay code = "shell_in_the_way"
 	tooSlow       code = "too_slow"
 	hookFailed    code = "hook_failed"
+	sameID        code = "same_id"
 	jobLost       code = "job_lost"
 	outOfOrder    code = "step_out_of_order"
 	lateJob       code = "late_job"
@@ -100,6 +101,10 @@ func (e *evidence) judgeOrder() {
 	if e.jobs.begun == 0 && e.jobs.strays > 0 && !e.stepsMatch {
 		e.fail(stepUnmatched, fmt.Sprintf("no line matched %s, although later steps appeared", e.Steps[0]),
 			"write the first --step as the worker prints it, with {} for the id")
+	}
+	if e.jobs.sharesOneID() {
+		e.fail(sameID, "every job has the id "+shorten(e.jobs.lastID)+", so a lost one would not show",
+			"an id ends at a space or a bracket: put what comes before it in the step, as in 'claimed Job[{}]'")
 	}
 	if jobs := e.jobs.disordered; len(jobs) > 0 {
 		first := jobs[0]

@@ -57,6 +57,8 @@ func TestJobs(t *testing.T) {
 		"idle":                         {term, ""},
 		"between jobs":                 {"claimed 1; saved 1; acked 1;" + term, ""},
 		"finishes the job":             {"claimed 1;" + term + "5s; saved 1; acked 1", ""},
+		"one id for all":               {"claimed 1; saved 1; acked 1; claimed 1; claimed 1; saved 1; acked 1;" + term, "same_id"},
+		"one id, one at a time":        {"claimed 1; saved 1; acked 1; claimed 1; saved 1; acked 1;" + term, ""},
 		"side by side":                 {"claimed 1; claimed 2; saved 2;" + term + "saved 1; acked 2; acked 1", ""},
 		"two steps in a line":          {"claimed 1;" + term + "saved 1, acked 1", ""},
 		"retried":                      {"claimed 1; claimed 1; saved 1; saved 1; acked 1; acked 1;" + term, ""},

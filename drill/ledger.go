@@ -19,6 +19,10 @@ type ledger struct {
 	ended  int
 	strays int // later steps of jobs that did not begin in this run
 
+	lastID   string
+	distinct bool // two jobs have had different ids
+	overlap  bool // an id began again while it was open
+
 	disordered []*job
 	// changes has the jobs that began or ended since the stop request.
 	changes    []change
@@ -63,11 +67,14 @@ func (l *ledger) advance(id string, step int, at time.Duration) {
 		l.strays++
 		return
 	case j == nil:
+		l.distinct, l.lastID = l.distinct || l.begun > 0 && id != l.lastID, id
 		l.begun++
 		j = &job{id: id, number: l.begun, next: 1}
 		l.open[id] = j
 		l.peak = max(l.peak, len(l.open))
 		l.record(change{id, true, at})
+	case step == 0:
+		l.overlap = true
 	case step == j.next:
 		j.next++
 	case step > j.next:
@@ -88,6 +95,10 @@ func (l *ledger) record(c change) {
 }
 
 func (l *ledger) sawRequest() { l.stopping, l.openAtStop = true, len(l.open) }
+
+// sharesOneID reports whether jobs that ran side by side all showed the same id,
+// so that one's steps could stand for another's.
+func (l *ledger) sharesOneID() bool { return l.overlap && l.begun > 1 && !l.distinct }
 
 // lost returns the jobs that never showed a step, oldest first.
 func (l *ledger) lost() []*job {

@@ -47,6 +47,7 @@ type ledger struct {
 type member struct {
 	plan.Member
 	pidfd               int // or zero
+	signals             int
 	gone, reported      bool
 	signalledAt, goneAt time.Duration
 }
@@ -84,6 +85,7 @@ func (l *ledger) note(news plan.Member) {
 func (l *ledger) signalled(pid int) {
 	if m := l.members[pid]; m != nil {
 		m.signalledAt = l.loop.Now()
+		m.signals++
 	}
 }
 
@@ -147,7 +149,7 @@ func (l *ledger) settle(m *member, status exit.Status) lifecycle.Ending {
 	l.close(m)
 	m.reported, m.Ending.Status = true, status
 	e := &m.Ending
-	acted := m.Reraises || m.Masks && !e.Unhandled && m.goneAt-m.signalledAt >= actingTime
+	acted := m.Reraises && m.signals == 1 || m.Masks && !e.Unhandled && m.goneAt-m.signalledAt >= actingTime
 	e.Expected = status.Code() != 0 && status.Code() == l.excused[m.PID] ||
 		e.Sent != 0 && (status.Exit != 0 && status.Exit == m.StopCode || acted && status.Signal != 0 && status.Signal != syscall.SIGKILL && e.Sent.Has(status.Signal)) ||
 		e.Role == lifecycle.Subordinate && m.goneAt-l.began < tidyingTime

@@ -12,6 +12,8 @@ type Observer interface {
 	Forwarded(sig syscall.Signal)
 	Dropped(sig syscall.Signal)
 	Denied(p process.Process, sig syscall.Signal)
+	// Left is for a hook's daemon that drainit may not signal, and does not wait for.
+	Left(p process.Process)
 	Followed(p process.Process)
 	// Sent is for a stop signal, and Spared for a process that has had one from its parent.
 	Sent(plan.Send)

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"syscall"
@@ -141,7 +142,7 @@ func (s *Stopper) snapshot() (plan.Snapshot, error) {
 
 func (s *Stopper) carryOut(step plan.Plan) {
 	for _, member := range step.Members {
-		if s.view.children.RoleOf(member.PID) == reaper.Service || slices.Contains(s.view.service, member.PID) {
+		if s.view.counts(s.view.children.RoleOf(member.PID)) {
 			s.ledger.note(member)
 		}
 	}
@@ -192,12 +193,12 @@ func (s *Stopper) Excuse(pid, code int) { s.ledger.excused[pid] = code }
 // Reaped must be given every exit.
 func (s *Stopper) Reaped(e reaper.Exit) {
 	service := s.view.forget(e)
-	if e.Failed || !service && (e.Role != reaper.Service || !s.stopping && !s.following) {
+	if e.Failed || !service && (!s.view.counts(e.Role) || !s.stopping && !s.following) {
 		s.lookSoon()
 		return
 	}
 	if !e.Adopted {
-		e.Name = s.view.name
+		e.Name = cmp.Or(e.Name, s.view.name)
 	}
 	switch ending, counts := s.ledger.reaped(e, service); {
 	case service:
@@ -237,6 +238,9 @@ func (s *Stopper) Settle() {
 	}
 	if s.following {
 		s.stopFollowing()
+	}
+	for _, p := range s.view.beyondReach() {
+		s.observer.Left(p)
 	}
 	s.ledger.finish()
 	s.emit(lifecycle.Empty{})

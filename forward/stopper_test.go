@@ -37,6 +37,7 @@ func (b *bench) note(words ...string) { b.heard = append(b.heard, strings.Join(w
 func (b *bench) Forwarded(sig syscall.Signal)               { b.note("forwarded", forward.Name(sig)) }
 func (b *bench) Dropped(sig syscall.Signal)                 { b.note("dropped", forward.Name(sig)) }
 func (b *bench) Denied(p process.Process, _ syscall.Signal) { b.note("denied", p.Name) }
+func (b *bench) Left(p process.Process)                     { b.note("left", p.Name) }
 func (b *bench) Followed(p process.Process)                 { b.note("followed", p.Name) }
 func (b *bench) Spared(p process.Process)                   { b.note("spared", p.Name) }
 func (b *bench) Sent(s plan.Send)                           { b.note(forward.Name(s.Signal), s.To.Name) }

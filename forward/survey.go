@@ -57,9 +57,13 @@ func (v *View) Servers() (servers []Server) {
 	}
 	snapshot, _ := v.Look()
 	found := plan.NewSurvey(snapshot, v.options.plan()).Servers()
+	// The requests of a server on a Unix socket show as the connections of the proxy in front.
+	proxied := slices.ContainsFunc(found, func(s plan.Server) bool {
+		return s.Known && !slices.ContainsFunc(unclaimed, func(l sockets.Listener) bool { return slices.Contains(s.Listeners, l.Inode) })
+	})
 	for _, unreadable := range []bool{false, true} {
 		for _, s := range found {
-			server := Server{Cuts: s.Cuts}
+			server := Server{Cuts: s.Cuts || proxied}
 			unclaimed = slices.DeleteFunc(unclaimed, func(l sockets.Listener) bool {
 				owns := s.Unreadable == unreadable && (unreadable || slices.Contains(s.Listeners, l.Inode))
 				if owns {

@@ -45,11 +45,14 @@ type Options struct {
 	Command   []string // the service's, as typed
 	Launchers []string // from --wrapper
 	Group     bool
+	Repeat    bool
 	// ReadsTerminal keeps the foreground with drainit, which relays the service's input.
 	ReadsTerminal bool
 }
 
-func (o Options) plan() plan.Options { return plan.Options{Launchers: o.Launchers, Group: o.Group} }
+func (o Options) plan() plan.Options {
+	return plan.Options{Launchers: o.Launchers, Group: o.Group, Jobs: o.Repeat}
+}
 
 // NewView returns a view of the reaper's descendants.
 func NewView(children *reaper.Reaper, options Options) *View {
@@ -64,6 +67,11 @@ func NewView(children *reaper.Reaper, options Options) *View {
 func (v *View) Lead(pid int, name string) {
 	v.service, v.group, v.name, v.died = []int{pid}, pid, name, 0
 	v.hook, v.surveyEnd = v.children.RoleOf(pid) == reaper.StartHook, time.Time{}
+}
+
+// counts reports whether processes of a role are the service's, or those of the hook that stands in for it.
+func (v *View) counts(role reaper.Role) bool {
+	return role == reaper.Service || role == reaper.StartHook && v.hook
 }
 
 func (v *View) hasStarted() bool { return v.name != "" && !v.hook }
@@ -162,7 +170,7 @@ func (v *View) guess() []process.Process {
 // Empty reports whether no descendant is left.
 func (v *View) Empty() bool {
 	if v.children.HasChildren() {
-		return v.hasOnlyBeyondReach()
+		return len(v.beyondReach()) > 0
 	}
 	if v.children.Adopts() {
 		return true
@@ -171,14 +179,17 @@ func (v *View) Empty() bool {
 	return err == nil && len(snapshot.Processes) == 0
 }
 
-func (v *View) hasOnlyBeyondReach() (only bool) {
-	if v.blind() || os.Geteuid() == 0 || v.children.HasHelpers() {
-		return false
+// beyondReach returns drainit's children if all of them are beyond its reach.
+func (v *View) beyondReach() (left []process.Process) {
+	if v.blind() || os.Geteuid() == 0 || !v.children.HasChildren() || v.children.HasHelpers() {
+		return nil
 	}
 	for pid := range v.own.All() {
-		if only = v.isBeyondReach(pid); !only {
-			break
+		if !v.isBeyondReach(pid) {
+			return nil
 		}
+		p, _ := procfs.Read(pid)
+		left = append(left, p)
 	}
-	return only
+	return left
 }

@@ -34,7 +34,7 @@ type Config struct {
 }
 
 func (c *Config) forwarding() forward.Options {
-	return forward.Options{Command: c.Command, Launchers: c.Launchers, Group: c.Group, ReadsTerminal: c.StopStdin != ""}
+	return forward.Options{Command: c.Command, Launchers: c.Launchers, Group: c.Group, Repeat: c.Lifecycle.Repeat, ReadsTerminal: c.StopStdin != ""}
 }
 
 // threads returns how many idle threads the runtime may come to need: one to

@@ -127,6 +127,8 @@ func (j *journal) remedy(e lifecycle.Ending) string {
 		return j.moreTime()
 	case by == byWrapper:
 		return "lengthen the time that " + e.Parent + " allows its workers to stop, such as pm2's kill_timeout"
+	case e.Outcome == lifecycle.Cut && !j.state.Started:
+		return "to let a hook finish however long it takes, add --holds and run it with drainit hold"
 	case e.Outcome == lifecycle.Cut && j.state.Cause != lifecycle.ServiceEnded:
 		return "if it can have work in hand, give it a handler for SIG" + forward.Name(cmp.Or(e.Signal, syscall.SIGTERM)) +
 			" that finishes it, or run one job at a time with --repeat"

@@ -64,6 +64,11 @@ func (j *journal) Denied(p process.Process, sig syscall.Signal) {
 	}
 }
 
+func (j *journal) Left(p process.Process) {
+	j.log.Log(j.stopLevel(), logging.SignalDenied, describe(p)+", which a hook left, belongs to another user: it is neither signalled nor waited for",
+		processFields(p, logging.Hint("if it must stop gracefully, start it with --setup, as the service's user"))...)
+}
+
 func (j *journal) Followed(p process.Process) {
 	j.log.Info(logging.DaemonFollowed, "following "+describe(p), processFields(p)...)
 }

@@ -45,18 +45,18 @@ func (s *settings) skipServiceSteps() {
 	}
 	l := &s.Lifecycle
 	s.skipped = len(s.WaitFor)+len(s.PreStart)+len(s.Setup)+len(s.ReadyChecks)+len(s.LiveChecks) > 0 ||
-		l.PreStop || l.Ask || l.PostStop || s.ReadyNotify || s.HeartbeatNotify || s.HeartbeatFile != ""
+		l.Repeat || l.PreStop || l.Ask || l.PostStop || s.ReadyNotify || s.HeartbeatNotify || s.HeartbeatFile != ""
 	s.WaitFor, s.PreStart, s.Setup = nil, nil, nil
 	s.PreStop, s.StopCommand, s.StopStdin, s.PostStop = nil, nil, "", nil
 	if l.Ask && len(l.Ladder) > 0 && l.Ladder[0].After > 0 { // its times count from a first step that is gone
 		l.Ladder = nil
 	}
-	l.PreStop, l.Ask, l.PostStop, l.StopIfUnhealthy = false, false, false, false
+	l.PreStop, l.Ask, l.PostStop, l.StopIfUnhealthy, l.Repeat = false, false, false, false, false
 	s.ChecksConfig = supervisor.ChecksConfig{HealthAddr: s.HealthAddr, Timing: s.Timing, ReadyAtStart: true}
 }
 
 func (s *settings) logSkipped(log *logging.Logger) {
 	if s.skipped {
-		log.Info(logging.OtherCommand, "skipping the waits, hooks and checks: the command does not begin with the words of --default-command")
+		log.Info(logging.OtherCommand, "skipping the waits, hooks, checks and --repeat: the command does not begin with the words of --default-command")
 	}
 }

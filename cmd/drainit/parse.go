@@ -213,9 +213,14 @@ func (line *commandLine) applyVariable(o *option, env environ.Env) error {
 	return nil
 }
 
-// shown returns what an error may quote of a value. A variable's may be a password.
+// shown returns what an error may quote of a value. A variable's value may be a
+// password, and so may anything after the first word of a command.
 func (o *option) shown(text string) string {
-	if name, _, assigns := strings.Cut(text, "="); assigns && o.name == "env" {
+	if strings.HasPrefix(o.value, "CMD") {
+		if end := strings.IndexAny(strings.TrimSpace(text), "= \t\n"); end >= 0 {
+			return strings.TrimSpace(text)[:end+1] + "..."
+		}
+	} else if name, _, assigns := strings.Cut(text, "="); assigns && (o.name == "env" || o.name == "secret") {
 		return name + "=..."
 	}
 	return text

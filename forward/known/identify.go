@@ -76,5 +76,11 @@ func (id Identity) script() string {
 
 func isOperand(arg string) bool { return !strings.HasPrefix(arg, "-") }
 
+// ShowsHandlers reports whether the process's runtime catches stop signals
+// whether or not the program does anything with them.
+func (id Identity) ShowsHandlers() bool {
+	return slices.Contains(names{"node", "nodejs", "bun", "deno", "java", "dotnet", "php", "ruby"}, unversioned(id.Command))
+}
+
 // IsPython reports whether the process shows a handler for SIGINT that its author did not write.
 func (id Identity) IsPython() bool { return unversioned(id.Command) == "python" }

@@ -35,6 +35,8 @@ type Program struct {
 
 	// OwnScript means that a launcher runs its command through a script of its own.
 	OwnScript bool
+	// Unwatched means that it stops and continues its descendants itself.
+	Unwatched bool
 	// ActsWithin is how long a manager may sleep on its signal before it signals its children.
 	ActsWithin time.Duration
 
@@ -63,13 +65,17 @@ type names = []string
 // The comment on a server is its source.
 var table = []Program{
 	{Kind: Idler, Names: names{"sleep", "tail", "pause"}},
-	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs"}},
+	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs", "find"}},
 
 	{Kind: Launcher, Names: names{"su", "runuser", "sudo", "script", "timeout", "flock", "time", "micromamba", "mamba"}},
+	{Kind: Launcher, Names: names{"tini", "tini-static", "docker-init", "catatonit"}},
+	{Kind: Launcher, Names: names{"dumb-init"}, Without: "-r"}, // with --rewrite, it knows better
 	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm"}, Script: true},
 	{Kind: Launcher, Names: names{"conda"}, Script: true, OwnScript: true},
 	{Kind: Launcher, Names: names{"java"}, With: "org.codehaus.plexus.classworlds.launcher.Launcher"}, // mvn
 
+	{Names: names{"drainit"}, Unwatched: true},
+	{Names: names{"make"}, Stop: syscall.SIGTERM, Certain: true}, // it passes on no other
 	// runforever in its supervisord.py, which looks for signals once a second
 	{Names: names{"supervisord"}, Script: true, ActsWithin: 1500 * time.Millisecond},
 

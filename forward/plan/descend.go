@@ -66,6 +66,8 @@ func (s *step) stop(n *note) {
 func (s *step) classify(n *note) treatment {
 	sig := s.signalFor(n)
 	switch {
+	case n.isShell() && n.traps(sig) && s.trapWouldHarm(n):
+		return wrapper
 	case n.isShell() && !n.isInteractive() && (n.traps(sig) || n.Ignored.Has(sig)):
 		if n.stopped && n.wasWaiting || !n.stopped && n.markBackground() {
 			return waiting
@@ -83,6 +85,17 @@ func (s *step) classify(n *note) treatment {
 		return relay
 	}
 	return wrapper
+}
+
+// trapWouldHarm reports whether the usual trap, which sends TERM to $!, would lose
+// work: it would reach a server that needs another signal, or the end of a pipeline.
+func (s *step) trapWouldHarm(shell *note) bool {
+	if len(shell.children) == 0 {
+		return false
+	}
+	last := shell.children[len(shell.children)-1]
+	return s.pipes.readBy(last) != nil && last.Ignored.Has(syscall.SIGINT) && !shell.Ignored.Has(syscall.SIGINT) && last.feeder() != nil ||
+		shell.has(func(n *note) bool { return s.wantsAnother(n) && s.signalFor(n) != syscall.SIGTERM })
 }
 
 // stopWrapper holds n, so that it starts nothing and keeps its pipes and files.

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"syscall"
+
 	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/supervisor/lifecycle"
@@ -28,6 +30,8 @@ func changedMembers(live []*note) (changed []Member) {
 		if above := n.parent; above != nil {
 			m.Above, e.Parent, e.ParentHadSignal = above.PID, above.Name, above.ending.Sent != 0 && !above.ending.Script
 		}
+		// With a handler of its own, and no parent that could send a second signal, it chose to.
+		m.Reraises = m.Reraises || n.handled && !e.ParentHadSignal && !n.mayFeign() && !(n.known().IsPython() && e.Sent.Has(syscall.SIGINT))
 		if m.Ending = *e; m.Ending != n.told {
 			changed, n.told = append(changed, m), m.Ending
 		}

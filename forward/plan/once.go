@@ -87,7 +87,7 @@ func (s *step) freeze(n *note) {
 	n.stage, n.until = freezing, s.now+watchLimit
 	mayForward := !n.Masks || n.handles(s.signalFor(n))
 	for _, c := range n.children {
-		watched := n.isShell() || len(n.children) == 1
+		watched := n.isShell() || len(n.children) == 1 && !n.known().Unwatched
 		if n.known().ActsWithin > 0 { // a long watch, so only where the signal would not reach the program
 			watched = c.isShell()
 		}

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
@@ -46,9 +47,7 @@ func findPipes(live []*note) pipes {
 		found.noteWriter(n, byLink)
 	}
 	for n, p := range found {
-		// A parent that is held never ends first, and a circle has no first.
-		onlyAbove := !slices.ContainsFunc(p.writers, func(w *note) bool { return !n.isBelow(w) && !w.isBelow(n) })
-		if onlyAbove || found.feeds(p, p, map[*pipe]bool{}) {
+		if !slices.ContainsFunc(p.writers, func(w *note) bool { return !w.isBelow(n) }) || found.feeds(p, p, map[*pipe]bool{}) { // a circle has no first
 			delete(found, n)
 		}
 	}
@@ -88,11 +87,28 @@ func (ps pipes) feeds(from, to *pipe, seen map[*pipe]bool) bool {
 	return false
 }
 
-func (ps pipes) readBy(n *note) *pipe { return ps[n] }
+// readBy returns the pipe that n reads, unless only its ancestors write it. One
+// that is held never ends first, so that pipe counts only once they have gone.
+func (ps pipes) readBy(n *note) *pipe {
+	p := ps[n]
+	if p == nil || slices.ContainsFunc(p.writers, func(w *note) bool { return !n.isBelow(w) && !w.isBelow(n) }) {
+		return p
+	}
+	if n.Top && !slices.ContainsFunc(p.writers, (*note).lives) && !n.handles(syscall.SIGTERM) {
+		return p
+	}
+	return nil
+}
+
+// holdsUp is false for a reader that would use the wait to start more jobs.
+func (p *pipe) holdsUp(reader *note) bool {
+	loops := reader.isShell() && !slices.ContainsFunc(p.writers, func(w *note) bool { return !w.isIdler() })
+	return !reader.service && reader.known().Kind != known.Spawner && !loops
+}
 
 // waitsForAncestor reports whether n reads a pipe that only a wrapper above it still writes.
 func (ps pipes) waitsForAncestor(n *note) bool {
-	p := ps[n]
+	p := ps.readBy(n)
 	return p != nil && !n.due && slices.ContainsFunc(p.writers, (*note).lives) &&
 		!slices.ContainsFunc(p.writers, func(w *note) bool { return w.lives() && !n.isBelow(w) })
 }

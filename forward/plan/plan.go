@@ -37,6 +37,8 @@ type Options struct {
 	Launchers []string // beyond those of the table
 	// Group makes each order begin with the service's whole process group.
 	Group bool
+	// Jobs means that the service is run once for each job, so what it has left may be part of one.
+	Jobs bool
 	// Interrupted, unless zero, is a process group that has had Ctrl-C.
 	Interrupted int
 }
@@ -161,10 +163,10 @@ func (s *step) holdAndContinue() {
 		case keep && n.State == process.Sleeping: // another process has continued it
 			holds = append(holds, Send{To: n.Process, Signal: syscall.SIGSTOP})
 		// su, sudo and script stop when their child does, and continue it when they are continued.
-		case !keep && (n.stopped || looksStopped && !keepsBelow[n] && !suspends(s.order.Signal)):
+		case !keep && (n.stopped || looksStopped && (n.due || n.foundStopped) && !keepsBelow[n] && !suspends(s.order.Signal)):
 			s.send(n, syscall.SIGCONT, Control)
 		}
-		n.stopped = keep
+		n.stopped, n.foundStopped = keep, n.foundStopped && keepsBelow[n]
 	}
 	slices.Reverse(holds) // a parent first, so that it does not see its child stop
 	s.plan.Sends = append(holds, s.plan.Sends...)

@@ -69,6 +69,8 @@ type Server struct {
 	Unreadable bool
 	// Cuts means that its stop signal would cut the requests in flight.
 	Cuts bool
+	// Known means that the table says so, and so that another server may stand in front of it.
+	Known bool
 }
 
 // Servers returns the processes that listen, less those that only share a parent's sockets.
@@ -83,7 +85,7 @@ func (v Survey) Servers() (servers []Server) {
 			handled := answered || !n.Masks || n.handles(syscall.SIGTERM) || n.known().Stop != 0 && n.handles(n.known().Stop)
 			own := slices.DeleteFunc(slices.Clone(n.details().Listeners(n.Process)), func(inode uint64) bool { return slices.Contains(above, inode) })
 			if _, readable := n.details().Files(n.Process); len(own) > 0 || !readable {
-				servers = append(servers, Server{own, !readable, n.known().CutsRequests || !handled && !n.Ignored.Has(syscall.SIGTERM)})
+				servers = append(servers, Server{own, !readable, n.known().CutsRequests || !handled && !n.Ignored.Has(syscall.SIGTERM), n.known().CutsRequests})
 			}
 			visit(n.children, slices.Concat(above, own), handled)
 		}

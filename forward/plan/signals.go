@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"math/bits"
 	"slices"
 	"syscall"
 	"time"
@@ -35,12 +34,17 @@ func (p *Planner) requested(n *note) syscall.Signal {
 	case sig == syscall.SIGTERM:
 	case p.order.FromImage:
 		return syscall.SIGTERM
-	// A shell starts its background jobs with INT ignored.
-	case !n.Masks && !n.service, n.Ignored.Has(sig) && !n.Ignored.Has(syscall.SIGTERM) && !n.service,
+	// A shell starts its background jobs with INT ignored, and system() ignores it while it waits.
+	case !n.Masks && !n.service, n.Ignored.Has(sig) && !n.Ignored.Has(syscall.SIGTERM),
 		!n.handles(sig) && n.handles(syscall.SIGTERM):
 		return syscall.SIGTERM
 	}
 	return sig
+}
+
+// wantsAnother reports whether n is a server to which the requested signal would do harm.
+func (p *Planner) wantsAnother(n *note) bool {
+	return !p.order.Chosen && !n.isShell() && p.signalFor(n) != p.requested(n)
 }
 
 // followUp is the second signal that a known server may need.
@@ -51,7 +55,7 @@ type followUp struct {
 }
 
 func (s *step) beginFollowUp(n *note) {
-	if n.chosen = !s.order.Chosen && !n.isShell() && !n.known().Certain && s.signalFor(n) != s.requested(n); n.chosen {
+	if n.chosen = s.wantsAnother(n) && !n.known().Certain; n.chosen {
 		n.listeners = len(n.details().Listeners(n.Process))
 	}
 }
@@ -80,12 +84,10 @@ func (s *step) follow(n *note) {
 	s.send(n, sig, purpose)
 }
 
-// isDraining reports whether a server shows a sign of stopping. A program that
-// catches nearly every signal, as any in Go does, may not know this one at all.
+// isDraining reports whether a server shows a sign of stopping. To have children is
+// one, unless it may not know this signal at all.
 func (n *note) isDraining() bool {
-	const most = 40
-	if n.known().Quiet || len(n.details().Listeners(n.Process)) < n.listeners ||
-		len(n.children) > 0 && bits.OnesCount64(uint64(n.Caught)) < most {
+	if n.known().Quiet || len(n.details().Listeners(n.Process)) < n.listeners || len(n.children) > 0 && !n.mayFeign() {
 		n.listeners = 1 << 30 // its children may go before it does
 		return true
 	}
@@ -95,7 +97,7 @@ func (n *note) isDraining() bool {
 // signalGroup deals with the processes that are signalled as a group: by drainit
 // under --group, or already by the terminal.
 func (s *step) signalGroup() {
-	leader := slices.IndexFunc(s.live, func(n *note) bool { return s.options.Group && n.service && n.Group == n.PID })
+	leader := slices.IndexFunc(s.live, func(n *note) bool { return s.options.Group && !s.snapshot.Hook && n.service && n.Group == n.PID })
 	interrupted := s.looks == 1 && s.options.Interrupted != 0
 	uniform, from := true, len(s.plan.Sends)
 	for _, n := range s.live {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"math/bits"
 	"slices"
 	"strings"
 	"syscall"
@@ -54,6 +55,7 @@ type note struct {
 
 	held, frozen bool // wanted stopped, as a wrapper or during a watch
 	stopped      bool // by drainit
+	foundStopped bool // from before the stop. One that its parent stops later is left to that
 	ending, told lifecycle.Ending
 }
 
@@ -81,7 +83,7 @@ func (t *tree) link(snapshot Snapshot) (tops []*note) {
 	for _, n := range slices.SortedFunc(slices.Values(t.live), byAge) {
 		above := n.above()
 		if n.first == t.looks { // the stop's own length must not change these
-			n.firstAge = n.Age
+			n.firstAge, n.foundStopped = n.Age, t.looks == 1 && n.State == process.Stopped
 			n.main = above == nil || n.Age > above.Age/2 || above.Age-n.Age < mainSlack
 		}
 		if above != nil {
@@ -155,6 +157,12 @@ func (n *note) handles(sig syscall.Signal) bool {
 	}
 	// During sigwait, the awaited signals leave the blocked set.
 	return n.Handles(sig) || n.Masks && !n.isIdler() && strings.Contains(n.details().WaitChannel(n.Process), "sigtimedwait")
+}
+
+// mayFeign reports whether n's handlers may be only its runtime's. Go's catches nearly every signal.
+func (n *note) mayFeign() bool {
+	const most = 40
+	return n.known().ShowsHandlers() || bits.OnesCount64(uint64(n.Caught)) >= most && !n.isShell()
 }
 
 func (n *note) listens() bool { return len(n.details().Listeners(n.Process)) > 0 }

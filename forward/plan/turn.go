@@ -30,7 +30,7 @@ func (s *step) stopTops(tops []*note) {
 	}
 	s.stopEach(current, func(n *note) time.Duration {
 		switch {
-		case n.service && s.snapshot.Hook && !n.isIdler() && !s.hasHandler(n):
+		case n.service && s.snapshot.Hook && !n.isIdler() && !s.hasOwnHandler(n):
 			return s.order.LastCall // a hook is a unit of work
 		case n.service || n.first == 1:
 			return s.now
@@ -42,6 +42,8 @@ func (s *step) stopTops(tops []*note) {
 	})
 	s.stopEach(older, func(n *note) time.Duration {
 		switch {
+		case len(current) == 0 && s.options.Jobs:
+			return s.belowHeld(n)
 		case len(current) == 0 || n.wanted:
 			return s.now
 		case n.has((*note).listens):
@@ -87,24 +89,39 @@ func (s *step) turnOf(n *note, rule rule, hasUsers bool) time.Duration {
 	if at > s.now && n.aloneSince == 0 {
 		n.aloneSince = s.looks
 	}
-	// A process with no handler would be dead if its parent had signalled it.
-	if n.doubted && (n.handled || !n.Masks && !n.isIdler() && s.snapshot.Died == 0) {
+	if s.needsTimeInDoubt(n) {
 		wait(s.order.LastCall, Doubted)
 	}
 	if hasUsers && n.has((*note).listens) {
 		wait(s.order.ThreeQuarters, Serving)
 	}
-	if pipe := s.pipes.readBy(n); pipe != nil && !n.service && n.known().Kind != known.Spawner {
+	if pipe := s.pipes.readBy(n); pipe != nil && pipe.holdsUp(n) {
 		wait(s.turnOfReader(n, pipe), Reading)
 	}
 	return at
+}
+
+// needsTimeInDoubt reports whether a second signal could come, and would do harm.
+func (s *step) needsTimeInDoubt(n *note) bool {
+	switch row := n.known(); {
+	case !n.doubted:
+		return false
+	case row.Kind == known.Server && !row.Quiet && (row.Stop != 0 || row.CutsRequests): // a second changes nothing
+		return false
+	case !n.Masks:
+		return !n.isIdler() && s.snapshot.Died == 0
+	}
+	// A shell started this with &, and then executed the parent, which knows nothing of it.
+	inherited := n.parent != nil && !n.parent.isShell() && !n.Forked && (n.Ignored &^ n.parent.Ignored).Has(syscall.SIGQUIT)
+	return n.handled && !inherited // one with no handler would be dead of the first
 }
 
 func (s *step) atOnce(*note) time.Duration { return s.now }
 
 // belowHeld is the rule below a held shell, cron or xargs.
 func (s *step) belowHeld(n *note) time.Duration {
-	neverEnds := n.known().Kind == known.Spawner || n.isMainThroughout() && (s.isOld(n) || n.startsJobs())
+	// A subshell that has run from the start is a part of its script, and no job.
+	neverEnds := n.known().Kind == known.Spawner || n.isMainThroughout() && (s.isOld(n) || n.isShell() && n.Forked && len(n.children) > 0 || n.startsJobs())
 	if n.isIdler() || neverEnds || s.hasHandler(n) || s.onlyIdles(n) || n.has((*note).listens) {
 		return s.now
 	}
@@ -168,6 +185,11 @@ func (s *step) hasHandler(command *note) bool {
 		n.hadHandler = n.hadHandler || n.handles(sig) || !n.Masks && n.Threads > 1 // as Go, Node and the JVM would show
 		return n.hadHandler
 	})
+}
+
+// hasOwnHandler is hasHandler, less the programs whose runtime may be showing one for them.
+func (s *step) hasOwnHandler(command *note) bool {
+	return s.hasHandler(command) && command.has(func(n *note) bool { return n.hadHandler && !n.mayFeign() || n.isShell() && n.traps(s.signalFor(n)) })
 }
 
 // isMainThroughout tells the container's own program from the main step of one job.

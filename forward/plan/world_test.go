@@ -75,6 +75,10 @@ func (w *world) change(f *fake, traits string) {
 			f.Ignored |= term
 		case "background":
 			f.Ignored |= sigset.Of(syscall.SIGINT)
+		case "forked":
+			f.Forked = true
+		case "started-with-&":
+			f.Ignored |= sigset.Of(syscall.SIGINT, syscall.SIGQUIT)
 		case "sigwait":
 			f.channel = "do_sigtimedwait"
 		case "in": // wait, or a foreground command, as dash shows them

@@ -124,6 +124,7 @@ func notFound(name, dir, problem string) error {
 	fix := "install it in the image, or correct the name"
 	var info unix.Stat_t
 	exists := unix.Lstat(Within(dir, name), &info) == nil
+	variable, _, assigns := strings.Cut(name, "=")
 	switch {
 	case name == "":
 		name, problem, fix = `""`, "the command is empty", "check the variable that it comes from"
@@ -131,6 +132,8 @@ func notFound(name, dir, problem string) error {
 		problem, fix = "its name ends in a carriage return (Windows line endings)", "save the file that it comes from with LF endings"
 	case strings.HasPrefix(name, "["):
 		fix = `a CMD that is not valid JSON is passed on as text: use double quotes, as in CMD ["npm", "start"]`
+	case assigns && environ.IsName(variable):
+		name, problem, fix = variable+"=...", "it sets a variable, which only a shell can do", "write --env before the command"
 	case strings.ContainsAny(name, " \t"):
 		// The rest is left out: it is arguments, and may hold a password.
 		name, problem = `"`+strings.Fields(name + " .")[0]+` ..."`, "a whole command line was passed as one word"

@@ -121,7 +121,7 @@ func (e ServiceExited) apply(s *step) {
 		return
 	}
 	s.exited = true
-	if s.Phase == Running && s.config.Repeat && e.Code() == 0 {
+	if s.Phase == Running && s.config.Repeat && s.isSuccess(e.Code()) {
 		s.repeatAt = max(s.now, s.runBegan+repeatPeriod)
 		return
 	}

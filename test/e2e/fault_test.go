@@ -269,6 +269,7 @@ func TestFaultProcessOfAnotherUser(t *testing.T) {
 	awaitProcess(t, r, "sleep")
 	r.Stops(0)
 	r.Err.Lacks("kill_sent", "WARNING")
+	rig.Equal(t, "named", r.Event("signal_denied").Process, "sleep")
 }
 
 func TestFaultServiceProcessOfAnotherUser(t *testing.T) {

@@ -19,6 +19,10 @@ func TestRepeatEndsWithTheFirstFailure(t *testing.T) {
 	r.Exits(7)
 	rig.Equal(t, "jobs", r.Out.String(), strings.Repeat("begin\nend\n", 3))
 
+	r = rig.Drain(t, with(flags{"--repeat", "-e", "3"}, oneJob...)...)
+	r.Tell("3\n7")
+	r.Exits(7)
+
 	rig.Drain(t, "--repeat", "sh", "-c", "kill -SEGV $$").Exits(128 + int(syscall.SIGSEGV))
 }
 
@@ -115,6 +119,23 @@ func TestRepeatStopsWhatEarlierRunsLeft(t *testing.T) {
 	r.Out.AwaitCount("run\n", 3)
 	r.Stops(0)
 	r.Out.Has("worker got TERM", "worker done")
+}
+
+func TestRepeatLetsWhatARunLeftFinish(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Spec{Dir: rig.Dir(t), Args: flags{"--repeat", "-t", "1h", "sh", "-c",
+		`exec 3<&0; [ -e left ] || { : > left; (head -n 1 <&3; echo saved) & }; echo run`}})
+	r.Out.AwaitCount("run\n", 2)
+	r.Signal(syscall.SIGTERM)
+	r.Event("still_waiting")
+	r.Tell("")
+	r.Exits(0)
+	r.Out.Has("saved")
+}
+
+func TestRepeatIsNotForAnotherCommand(t *testing.T) {
+	t.Parallel()
+	rig.Equal(t, "output", output(t, rig.Spec{Args: flags{"--repeat", "--default-command", "./job", "--", "echo", "once"}}), "once\n")
 }
 
 func TestRepeatNamesACommandThatHasGone(t *testing.T) {

@@ -233,6 +233,17 @@ func TestSetupHookIsAUnitOfWork(t *testing.T) {
 			r.Out.Lacks("started")
 			rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "cut")
 		})
+		parallel(t, flag+" in Go with no handler of its own", func(t *testing.T) {
+			r := stopIn(t, "1m", "sh -c 'puppet obey | sed -u s/obeying/migrating/; echo migrated'")
+			r.Tell("exit 0")
+			r.Exits(143)
+			r.Out.Has("migrated")
+		})
+		parallel(t, flag+" whose command is cut", func(t *testing.T) {
+			r := stopIn(t, "2s", "sh -c 'echo migrating; head -n1; echo migrated'")
+			r.Exits(143)
+			rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "cut")
+		})
 		parallel(t, flag+" that fails meanwhile", func(t *testing.T) {
 			r := stopIn(t, "1m", "sh -c 'echo migrating; read x; exit 9'")
 			r.Tell("")

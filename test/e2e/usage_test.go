@@ -33,3 +33,16 @@ func TestUsage(t *testing.T) {
 		},
 	})
 }
+
+func TestUsageErrorsQuoteNoPassword(t *testing.T) {
+	t.Parallel()
+	for _, args := range []flags{
+		{"--setup", "PGPASSWORD=hunter2 psql", "true"}, {"--pre-stop", "mysql -phunter2 < x.sql", "true"}, {"--secret", "P=hunter2", "true"}, {"--", "PASS=hunter2", "true"},
+	} {
+		r := rig.Drain(t, args...)
+		if r.Wait() < 125 {
+			t.Fatalf("%q was accepted", args)
+		}
+		r.Err.Lacks("hunter2")
+	}
+}

@@ -117,6 +117,7 @@ func TestServersFinishASlowRequest(t *testing.T) {
 			"directly":                      {"", false, 0},
 			"exec'd by a script":            {`exec "$@"`, false, 0},
 			"as a script's child":           {`"$@"; echo over`, false, 143},
+			"behind a forwarding trap":      {`trap 'kill $p; wait $p; exit $?' TERM; "$@" & p=$!; wait $p`, false, 0},
 			"with the image's STOPSIGNAL":   {"", true, 0},
 			"with STOPSIGNAL, as the child": {`"$@"; echo over`, true, 143},
 		} {
@@ -166,6 +167,10 @@ func TestApplicationServersFinishASlowRequest(t *testing.T) {
 		"uWSGI, no master":   {"", uwsgi, python, syscall.SIGTERM, 30},
 		"uWSGI, graceful by its ini file": {"", append(words{"--stop-signal", "TERM"}, append(uwsgi, "--master", "--ini", "app.ini")...),
 			files{"app.py": slowPython, "app.ini": "[uwsgi]\nhook-master-start = unix_signal:15 gracefully_kill_them_all\n"}, syscall.SIGTERM, 0},
+		"uWSGI on a Unix socket behind nginx": {"", words{"--", "sh", "-c",
+			"nginx -p . -c nginx.conf -g 'daemon off;' & uwsgi --master --plugin python3 --socket s --chmod-socket --wsgi-file app.py & wait"},
+			files{"app.py": slowPython, "nginx.conf": `pid pid; error_log stderr; events {} http { access_log off;
+				server { listen 127.0.0.1:8000; location / { include /etc/nginx/uwsgi_params; uwsgi_pass unix:s; } } }`}, syscall.SIGTERM, 143},
 		"gunicorn on INT":      {"", words{"--", "/usr/bin/gunicorn", "--bind", ":8000", "app"}, python, syscall.SIGINT, 0},
 		"python -m gunicorn":   {"", words{"--", "/usr/bin/python3", "-m", "gunicorn", "--bind", ":8000", "app"}, python, syscall.SIGINT, 0},
 		"unicorn":              {"unicorn", nil, files{"config.ru": slowRuby}, syscall.SIGTERM, 0},
@@ -197,6 +202,9 @@ func TestApplicationServersFinishASlowRequest(t *testing.T) {
 			path := "/"
 			if name == "Tomcat" {
 				path, _ = "/index.jsp", rig.AwaitStatus(t, port, "/missing", 404)
+			}
+			if c.files["nginx.conf"] != "" {
+				r.Err.Await("spawned uWSGI worker")
 			}
 			finished := finishes(t, rig.GetLater(port, path))
 			awaitBegun(t, dir)
