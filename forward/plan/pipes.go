@@ -87,14 +87,14 @@ func (ps pipes) feeds(from, to *pipe, seen map[*pipe]bool) bool {
 	return false
 }
 
-// readBy returns the pipe that n reads, unless only its ancestors write it. One
-// that is held never ends first, so that pipe counts only once they have gone.
+// readBy returns the pipe that n reads. One that only its ancestors write counts
+// just for a program's logger, which has no handler and ends with its input.
 func (ps pipes) readBy(n *note) *pipe {
 	p := ps[n]
 	if p == nil || slices.ContainsFunc(p.writers, func(w *note) bool { return !n.isBelow(w) && !w.isBelow(n) }) {
 		return p
 	}
-	if n.Top && !slices.ContainsFunc(p.writers, (*note).lives) && !n.handles(syscall.SIGTERM) {
+	if !slices.ContainsFunc(p.writers, func(w *note) bool { return w.lives() && w.isShell() }) && !n.has(func(d *note) bool { return d.handles(syscall.SIGTERM) }) {
 		return p
 	}
 	return nil

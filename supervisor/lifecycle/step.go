@@ -55,7 +55,7 @@ func (s *step) begin(cause Cause, order Order) {
 	}
 	if s.Window = s.Timeout; s.Timeout == Never {
 		s.Window = s.config.Grace
-		if s.config.DrainDelay >= s.Window/2 { // the real grace period must be longer than the usual one
+		if s.serving() && s.config.DrainDelay >= s.Window/2 { // the real grace period must be longer than the usual one
 			s.Window = later(s.Window, s.config.DrainDelay)
 		}
 	}

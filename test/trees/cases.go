@@ -40,7 +40,7 @@ var scripts = []Case{
 	{Name: "sh -c 'worker; more'", Command: words{"SH", "-c", "W; echo rest >> journal"}, Exit: 143},
 	{Name: "a JVM-style start script", Script: "OPTS=$(echo -exit 0)\n./run.sh $OPTS" + Rest, Exit: 143,
 		Files: files{"run.sh": "#!SH\neval W \"$@\" '&'\necho $! > app.pid\nwait $!" + step}},
-	{Name: "a subshell", Script: "set -e\n(W" + step + ")" + Rest, Exit: 143},
+	{Name: "a subshell", Script: "set -e\n(W" + Rest + ")" + Rest, Exit: 143},
 	{Name: "a loop", Script: "while :; do W; done", Exit: 143},
 	{Name: "a loop in a pipeline", Script: "while :; do W; done | cat" + Rest, Exit: 143},
 	{Name: "xargs", Script: "printf '1\\n2\\n' > list\nexec xargs -I{} W < list", Exit: 143},
