@@ -37,26 +37,45 @@ func TestTreesUnderBusyBox(t *testing.T) {
 	}
 }
 
-// The gVisor of 2022 shows no signal masks, so a worker with no handler looks
-// like any other, and a trap cannot be seen.
+// underGVisor states what is lost on the gVisor of 2022, which shows no signal
+// masks. A process with several threads is taken to have a handler, and the puppet
+// always has several. So its job is signalled, and cut, where it would have been
+// left to finish. No trap can be seen, so the pace and the exit code may differ.
+func underGVisor(c trees.Case) trees.Case {
+	if c.Unhandled == trees.Finishes {
+		c.Unhandled = trees.Unspecified
+	}
+	c.Hidden, c.WorkOnly = true, true
+	return c
+}
+
+// A sandbox is costly, so each tree meets half of the handlers, under the shells in turn.
 func TestTreesUnderGVisor(t *testing.T) {
 	rig.NeedRoot(t)
+	// Without shared file access, the sandbox would not see the cues.
 	spec := rig.Spec{Program: rig.Need(t, "runsc"), Args: words{
 		"--root", rig.Dir(t), "--network=none", "--file-access=shared", "--ignore-cgroups", "do", "-force-overlay=false", rig.Drainit(),
 	}}
 	shells := words{rig.Need(t, "bash"), rig.Need(t, "dash"), ash(t)}
-	crowd := trees.NewCrowd(t, 4) // a sandbox is costly
+	crowd := trees.NewCrowd(t, 6)
 	defer crowd.Wait()
 	for i, template := range trees.Cases {
 		for j, handler := range trees.Handlers {
-			shell := shells[(i+j)%len(shells)]
+			shell := shells[(i+j/2)%len(shells)]
 			if template.Bash {
 				shell = shells[0]
 			}
-			if c, applies := template.With(shell, handler); applies {
-				c.Hidden, c.WorkOnly = true, true
+			if c, applies := underGVisor(template).With(shell, handler); applies && ((i+j)%2 == 0 || os.Getenv("TEST_TREES") != "") {
+				c.Pace = trees.InWindow
 				crowd.Check(c.Name+"/"+string(handler), c, spec)
 			}
 		}
 	}
+
+	prompt, _ := trees.Case{Script: "W" + trees.Rest, Hidden: true, Exit: 143}.With(shells[1], trees.Counts)
+	crowd.Check("a worker with several threads does not wait for the last call", prompt, spec)
+	job, _ := underGVisor(trees.Case{Script: "while :; do ./job.sh; done", Workers: fates{"worker": trees.Finishes}, Files: scripts{
+		"job.sh": "#!SH\necho worker ready >> journal\nuntil [ -e stopping ]; do sleep 0.1; done\nsleep 1\necho worker done | tee -a journal\n",
+	}}).With(shells[1], trees.Absent)
+	crowd.Check("a job with one thread finishes", job, spec)
 }

@@ -45,6 +45,8 @@ var scripts = []Case{
 	{Name: "a loop in a pipeline", Script: "while :; do W; done | cat" + Rest, Exit: 143},
 	{Name: "xargs", Script: "printf '1\\n2\\n' > list\nexec xargs -I{} W < list", Exit: 143},
 	{Name: "a job subprocess behind a script", Script: "W -job" + Rest, Exit: 143, Unhandled: NotApplicable},
+	// One reaped orphan is enough for gVisor to take the service's process group for orphaned.
+	{Name: "a job subprocess ends after an orphan has", Script: "(true &)\nW -job" + Rest, Exit: 143, Unhandled: NotApplicable},
 	{Name: "a worker in its own session", Script: "W -setsid" + Rest, Exit: 143},
 	{Name: "job control", Script: "set -m\nW" + Rest, Bash: true, Exit: 143},
 	{Name: "a worker that was orphaned long ago", Script: "(W &)\nexec sleep 1000", Exit: 143, Unhandled: Unspecified},
