@@ -2,39 +2,43 @@ package logging
 
 import (
 	"bytes"
-	"encoding/json"
-	"slices"
 	"time"
 )
 
 // Field is one key and value of a JSON line. The zero value is left out.
 type Field struct {
-	key    string
-	text   string
-	encode func(*json.Encoder) error
+	key   string
+	value value
 }
+
+// value is one of the five types below.
+type value interface{ isValue() }
+
+type (
+	text   string
+	number int64
+	truth  bool
+	list   []object
+	// object keeps its keys in order, which a map would not.
+	object []Field
+)
+
+func (text) isValue()   {}
+func (number) isValue() {}
+func (truth) isValue()  {}
+func (list) isValue()   {}
+func (object) isValue() {}
 
 const hintKey = "hint"
 
-func field[V string | int64 | bool | object | []object](key string, value V) Field {
-	return Field{key: key, encode: func(to *json.Encoder) error { return to.Encode(value) }}
-}
-
 // String returns a text field, which is left out when empty.
-func String(key, value string) Field {
-	if value == "" {
-		return Field{}
-	}
-	f := field(key, value)
-	f.text = value
-	return f
-}
+func String(key, value string) Field { return Field{key, text(value)} }
 
 // Int returns a number field.
-func Int[N int | int64](key string, value N) Field { return field(key, int64(value)) }
+func Int[N int | int64](key string, value N) Field { return Field{key, number(value)} }
 
 // Bool returns a true or false field.
-func Bool(key string, value bool) Field { return field(key, value) }
+func Bool(key string, value bool) Field { return Field{key, truth(value)} }
 
 // Millis returns a duration as a number of milliseconds.
 func Millis(key string, d time.Duration) Field { return Int(key, d.Milliseconds()) }
@@ -44,27 +48,27 @@ func Hint(fix string) Field { return String(hintKey, fix) }
 
 // List returns an array with one object for each list of fields.
 func List(key string, lists [][]Field) Field {
-	objects := make([]object, len(lists))
+	objects := make(list, len(lists))
 	for i, fields := range lists {
 		objects[i] = fields
 	}
-	return field(key, objects)
+	return Field{key, objects}
 }
-
-// object keeps its keys in order, which a map would not.
-type object []Field
 
 // MarshalJSON leaves line ends between its parts, which the encoder that calls it removes.
 func (o object) MarshalJSON() ([]byte, error) {
 	out := bytes.NewBufferString("{")
 	to := newEncoder(out)
-	for i, f := range slices.DeleteFunc(slices.Clone(o), func(f Field) bool { return f.encode == nil }) {
-		if i > 0 {
+	for _, f := range o {
+		if f.value == nil || f.value == text("") {
+			continue
+		}
+		if out.Len() > 1 {
 			out.WriteByte(',')
 		}
 		_ = to.Encode(f.key)
 		out.WriteByte(':')
-		if err := f.encode(to); err != nil {
+		if err := to.Encode(f.value); err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +83,7 @@ func labelsField(labels []Label) Field {
 	for _, label := range labels {
 		fields = append(fields, String(label.Name, label.Value))
 	}
-	return field("logging.googleapis.com/labels", fields)
+	return Field{"logging.googleapis.com/labels", fields}
 }
 
 // Round returns d at a precision that suits a message.

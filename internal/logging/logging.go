@@ -109,8 +109,8 @@ func (l *Logger) Log(level Level, event Event, message string, fields ...Field) 
 	}
 	fix := ""
 	for _, field := range fields {
-		if field.key == hintKey {
-			fix = field.text
+		if hint, is := field.value.(text); is && field.key == hintKey {
+			fix = string(hint)
 		}
 	}
 	_, _ = l.queue.Write(AsText(message, fix))
