@@ -90,7 +90,7 @@ cover:
 	$(GO) tool cover -func cover.out | tail -n 1
 
 soak:
-	TEST_ROUNDS=200 $(TEST) -v ./test/e2e -run '^TestFault(TaskLimit|EarlyStop)'
+	TEST_ROUNDS=200 $(TEST) -v ./test/e2e -run '^Test(Fault(TaskLimit|EarlyStop)|UserDropLosesNoStopRequest)'
 	TEST_TREES=1000 $(TEST) -timeout 2h ./test/e2e -run '^TestGeneratedTrees$$'
 
 # go test fuzzes one target at a time.

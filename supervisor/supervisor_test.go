@@ -1,0 +1,89 @@
+package supervisor
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/supervisor/lifecycle"
+)
+
+func TestStartUpEndsAtAFailureOrARequest(t *testing.T) {
+	for end, want := range map[string]string{"": "a b c done", "fail": "a b failed", "request": "a b"} {
+		var took []string
+		s := &startup{site: &site{}}
+		s.takeSignals = func() {
+			if end == "request" && len(took) == 2 {
+				s.cancel()
+			}
+		}
+		step := func(name string) startStep {
+			return func(done func(error)) {
+				if took = append(took, name); name == "b" && end == "fail" {
+					done(errors.New("failed"))
+				} else {
+					done(nil)
+				}
+			}
+		}
+		s.run([]startStep{step("a"), step("b"), step("c")}, func(err error) {
+			if err == nil {
+				err = errors.New("done")
+			}
+			took = append(took, err.Error())
+		})
+		if got := strings.Join(took, " "); got != want {
+			t.Errorf("%q: got %q, want %q", end, got, want)
+		}
+	}
+}
+
+// journalOf returns the journal of a stop in which the service ends as given, and its last line.
+func journalOf(t *testing.T, config Config, ending lifecycle.Ending) (*journal, string) {
+	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	loop, loopErr := poll.New()
+	if err := errors.Join(err, loopErr); err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	config.Lifecycle = lifecycle.Config{Timeout: time.Minute, StopOn: 1 << (syscall.SIGTERM - 1)}
+	state := lifecycle.New(&config.Lifecycle)
+	for _, event := range []lifecycle.Event{lifecycle.Started{}, lifecycle.Signal{Signal: syscall.SIGTERM}, lifecycle.ServiceExited{Ending: ending}, lifecycle.Empty{}} {
+		state, _ = lifecycle.Step(state, 0, event)
+	}
+	base := &site{config: &config, loop: loop, log: logging.New(logging.Options{Format: logging.JSON, Descriptor: int(file.Fd())})}
+	j := &journal{site: base, state: &state, checks: &checks{site: base}, memory: &memoryWatch{site: base}}
+	j.complete()
+	base.log.Flush()
+	text, _ := os.ReadFile(file.Name())
+	return j, string(text)
+}
+
+func TestTheLastLineAndTheTerminationMessage(t *testing.T) {
+	killed := exit.Status{Signal: syscall.SIGKILL}
+	for name, c := range map[string]struct {
+		config      Config
+		ending      lifecycle.Ending
+		line, cause string
+	}{
+		"clean":  {Config{}, lifecycle.Ending{}, `"severity":"INFO"`, ""},
+		"cut":    {Config{}, lifecycle.Ending{Status: exit.Status{Signal: syscall.SIGTERM}}, "handler for SIGTERM", "cut: w (pid 7) was ended by SIGTERM"},
+		"failed": {Config{}, lifecycle.Ending{Status: exit.Status{Exit: 3}}, `"severity":"ERROR"`, "failed: w (pid 7) exited with code 3"},
+		"killed by its manager": {Config{}, lifecycle.Ending{Status: killed, Parent: "pm2", ParentHadSignal: true},
+			`"killed_by":"wrapper"`, "killed: w (pid 7) was sent SIGKILL by a wrapper, most likely pm2"},
+		"killed on Cloud Run": {Config{FixedWindow: true}, lifecycle.Ending{Status: killed, ByDrainit: true},
+			"window is fixed", "killed: w (pid 7) was sent SIGKILL by drainit"},
+	} {
+		c.ending.PID, c.ending.Name, c.ending.Role = 7, "w", lifecycle.Program
+		if j, line := journalOf(t, c.config, c.ending); !strings.Contains(line, c.line) || j.cause() != c.cause {
+			t.Errorf("%s: logged %s with the cause %q", name, line, j.cause())
+		}
+	}
+}
