@@ -30,6 +30,7 @@ type image struct {
 	stdio     Stdio
 	terminal  int
 	helper    bool
+	orphans   bool // see spareOrphans
 	mark      unix.Rlimit
 	parent    uintptr
 	inherited boot.State
@@ -57,6 +58,7 @@ func newImage(launch program.Launch, c Command) (*image, error) {
 	}
 	if p.childEnv = p.env; c.Role == Service {
 		p.renameInChild(c.Env)
+		p.orphans = isGVisor()
 	}
 	return p, nil
 }
@@ -100,6 +102,9 @@ func (p *image) forkAndExec(report int) (uintptr, syscall.Errno) {
 		return pid, errno
 	}
 	if p.detach() {
+		if p.orphans {
+			leaveOrphans()
+		}
 		p.exec().send(report)
 	}
 	for {
