@@ -30,8 +30,9 @@ func changedMembers(live []*note) (changed []Member) {
 		if above := n.parent; above != nil {
 			m.Above, e.Parent, e.ParentHadSignal = above.PID, above.Name, above.ending.Sent != 0 && !above.ending.Script
 		}
+		feigned := n.mayFeign() || n.known().IsPython() && e.Sent.Has(syscall.SIGINT)
 		// With a handler of its own, and no parent that could send a second signal, it chose to.
-		m.Reraises = m.Reraises || n.handled && !e.ParentHadSignal && !n.mayFeign() && !(n.known().IsPython() && e.Sent.Has(syscall.SIGINT))
+		m.Reraises = m.Reraises || n.handled && !e.ParentHadSignal && !feigned
 		if m.Ending = *e; m.Ending != n.told {
 			changed, n.told = append(changed, m), m.Ending
 		}
