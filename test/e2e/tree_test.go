@@ -98,6 +98,10 @@ var drainWithoutProc = []string{
 	"a trap works, forwards and waits", "a trap forwards and exits", "a trap only exits",
 }
 
+// Without a subreaper nothing is frozen, since a parent's exit would bring SIGHUP.
+// So a signal that is forwarded to a shell whose trap is put off goes unseen.
+const lostWithoutSubreaper = "a slow trap forwards to a trap behind tail -f"
+
 func TestTreeWithLesserKernels(t *testing.T) {
 	t.Parallel()
 	notFor(t, "arm64")
@@ -113,6 +117,9 @@ func TestTreeWithLesserKernels(t *testing.T) {
 	} {
 		for _, template := range templates() {
 			c, _ := template.With(rig.Need(t, "bash"), trees.Once)
+			if spec.NoSubreaper && c.Name == lostWithoutSubreaper {
+				continue
+			}
 			if c.WorkOnly = !spec.NoPidfd; spec.Proc == "" || slices.Contains(drainWithoutProc, c.Name) {
 				crowd.Check(name+"/"+c.Name, c, spec)
 			}

@@ -66,10 +66,11 @@ func TestLaunchers(t *testing.T) {
 	// conda puts a script of its own between, and prints the output only at the end.
 	inContainer(t, trees.Case{Name: "conda", Script: "exec " + conda + " run -p " + prefix + " W -drain 2s"})
 	inContainer(t, trees.Case{Name: "conda and a failure", Script: "exec " + conda + " run --no-capture-output -p " + prefix + " W -exit 3", Exit: 3, Outcome: "failed"})
+	// mvn ends its stderr with a colour code, which would run into drainit's last line.
 	inContainer(t, trees.Case{Name: "mvn", Files: scripts{
 		"worker.sh": "#!SH\nexec W -drain 2s",
 		"pom.xml":   "<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version></project>",
-	}, Script: "exec mvn -o -q -Dmaven.repo.local=/usr/share/maven-repo org.codehaus.mojo:exec-maven-plugin:3.1.0:exec -Dexec.executable=./worker.sh"}, "mvn")
+	}, Script: "exec mvn -o -q -Dmaven.repo.local=/usr/share/maven-repo org.codehaus.mojo:exec-maven-plugin:3.1.0:exec -Dexec.executable=./worker.sh 2>&1"}, "mvn")
 }
 
 func TestPackageManagers(t *testing.T) {
