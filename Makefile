@@ -65,8 +65,9 @@ test-real: $(NFPM) examples/worker/node_modules
 test-cluster:
 	$(TEST) -tags cluster -v ./test/cluster
 
+# The race detector allocates for itself.
 test-race:
-	$(TEST) -race $(UNITS)
+	$(TEST) -race -skip Allocate $(UNITS)
 	TEST_BUILD=race $(TEST) ./test/e2e
 
 # The other ways to build: for a debugger, without the linker flags, with os/signal, and for arm64.

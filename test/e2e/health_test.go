@@ -220,6 +220,7 @@ func TestHealthSecondDrainitRunsItsCommand(t *testing.T) {
 	rig.Equal(t, "its log", entered.Err.String(), "")
 	rig.AwaitStatus(t, port, "/ready", 200)
 
+	notFor(t, "plain", "race") // they need a libc
 	// Another container of the pod has another root, and must not be left without its probes.
 	sibling := rig.Start(t, rig.Spec{NotPID1: true, Env: env, Program: rig.Need(t, "chroot"), Args: flags{rig.Bin, "/drainit", "--", "/puppet", "obey"}})
 	sibling.Exits(125)
