@@ -130,6 +130,7 @@ func TestDrillWithExpectStopsOnlyInJobs(t *testing.T) {
 
 func TestDrillStopsACommandOfOneJobInEveryRun(t *testing.T) {
 	t.Parallel()
+	notFor(t, "race") // it lingers for a second at exit, which the drill takes for part of the job
 	report := drill(t, "", 0, withSteps("--runs", "2", "--seed", "3", "sh", "-c", "trap : TERM; echo claimed 1; sleep 1; echo saved 1")...)
 	rig.Equal(t, "jobs in hand", report.Runs[0].InHand+report.Runs[1].InHand, 2)
 }

@@ -26,7 +26,7 @@ func TestGeneratedTrees(t *testing.T) {
 	t.Parallel()
 	seed, shells := numberIn(t, "TEST_SEED", 1), []string{rig.Need(t, "bash"), rig.Need(t, "dash")}
 	rig.Need(t, "flock")
-	crowd := trees.NewCrowd(t, crowdSize)
+	crowd := trees.NewCrowd(t, crowdSize())
 	defer crowd.Wait()
 	for number := range numberIn(t, "TEST_TREES", 48) {
 		crowd.Check(fmt.Sprintf("seed%d-tree%04d", seed, number), trees.Generate(seed, number, shells), rig.Spec{})

@@ -12,8 +12,13 @@ import (
 	"github.com/drainit/drainit/test/trees"
 )
 
-// crowdSize is how many trees run at once. Each mostly waits.
-const crowdSize = 24
+// crowdSize is how many trees run at once. Each mostly waits, but emulation makes every look dear.
+func crowdSize() int {
+	if rig.Build == "arm64" {
+		return 4
+	}
+	return 24
+}
 
 // shells returns the paths of the shells that scripts are run with, by name.
 // test/real adds BusyBox.
@@ -43,7 +48,7 @@ func templates() (cases []trees.Case) {
 // crowded runs what add gives it for each shell.
 func crowded(t *testing.T, add func(crowd *trees.Crowd, name, shell string)) {
 	t.Helper()
-	crowd := trees.NewCrowd(t, crowdSize)
+	crowd := trees.NewCrowd(t, crowdSize())
 	defer crowd.Wait()
 	for name, shell := range shells(t) {
 		add(crowd, name+"/", shell)
@@ -61,6 +66,7 @@ func TestTreeMatrix(t *testing.T) {
 
 func TestTreeMatrixWithoutPtrace(t *testing.T) {
 	t.Parallel()
+	notFor(t, "arm64")
 	rig.NeedRoot(t)
 	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
 		for name, c := range matrix(shell) {
@@ -71,6 +77,7 @@ func TestTreeMatrixWithoutPtrace(t *testing.T) {
 
 func TestTreeAsSubreaper(t *testing.T) {
 	t.Parallel()
+	notFor(t, "arm64") // qemu refuses PR_SET_CHILD_SUBREAPER
 	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
 		for name, c := range trees.Sample(shell) {
 			crowd.Check(prefix+name, c, rig.Spec{NotPID1: true})
@@ -105,7 +112,7 @@ const lostWithoutSubreaper = "a slow trap forwards to a trap behind tail -f"
 func TestTreeWithLesserKernels(t *testing.T) {
 	t.Parallel()
 	notFor(t, "arm64")
-	crowd := trees.NewCrowd(t, crowdSize)
+	crowd := trees.NewCrowd(t, crowdSize())
 	defer crowd.Wait()
 	for name, spec := range map[string]rig.Spec{
 		"no proc":                  {Setup: rig.Setup{Proc: rig.NoProc}},

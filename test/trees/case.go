@@ -94,7 +94,7 @@ type Case struct {
 // These leave time for a wrong signal to find the worker.
 const (
 	drains = " -drain 700ms"
-	lasts  = " -lasts 400ms"
+	lasts  = " -lasts 1s"
 )
 
 var workerWord = regexp.MustCompile(`\bW\d*\b`)
