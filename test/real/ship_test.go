@@ -36,7 +36,7 @@ func TestDist(t *testing.T) {
 
 			// Each CPU has its own way to fork and to set a handler.
 			qemu := "qemu-" + strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64").Replace(arch) + "-static"
-			trees.Case{Command: words{"sh", "-c", "puppet worker -drain 10ms -exit 3; :"}, Exit: 3}.
+			trees.Case{Command: words{"sh", "-c", "puppet worker -drain 10ms -exit 3; :"}, Exit: 3, Outcome: "failed"}.
 				Check(t, rig.Spec{Program: rig.Need(t, qemu), Args: words{dist + "/drainit-linux-" + arch}})
 		}
 	})
