@@ -3,6 +3,8 @@
 package traffic
 
 import (
+	"math"
+	"slices"
 	"time"
 
 	"github.com/drainit/drainit/internal/poll"
@@ -49,20 +51,25 @@ func (w *Watch) Discount(accepted func() uint64) { w.own = accepted }
 
 // AwaitQuiet calls done, from the loop, once no connection has arrived for Quiet.
 func (w *Watch) AwaitQuiet(done func()) {
-	var seen int64
-	lastArrival := poll.Never
+	type rise struct {
+		from int64
+		at   time.Duration
+	}
+	var rises []rise
+	seen := int64(math.MinInt64) // so the first look is a rise that stays
 	w.await(done, func() (bool, error) {
 		total, err := w.arrivals()
 		if err != nil {
 			return false, err
 		}
-		// The kernel counts a probe before drainit accepts it, so this may fall again.
 		foreign := int64(total - w.own())
-		if foreign > seen || lastArrival == poll.Never {
-			lastArrival = w.now()
+		if foreign > seen {
+			rises = append(rises, rise{seen, w.now()})
 		}
 		seen = foreign
-		return w.now()-lastArrival >= Quiet, nil
+		// The kernel counts a probe before drainit accepts it, so a rise that is undone was no traffic.
+		rises = slices.DeleteFunc(rises, func(r rise) bool { return r.from >= foreign })
+		return w.now()-rises[len(rises)-1].at >= Quiet, nil
 	})
 }
 

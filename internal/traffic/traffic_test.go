@@ -75,6 +75,8 @@ func TestQuiet(t *testing.T) {
 		"probes of drainit":            {every(300 * ms), every(300 * ms), time.Second},
 		"a request among probes":       {append(every(300*ms), 600*ms), every(300 * ms), 1600 * ms},
 		"a probe queued at the start":  {times{0, 500 * ms}, times{100 * ms}, 1500 * ms},
+		"probes queued at a look":      {times{300 * ms, 700 * ms}, times{400 * ms, 900 * ms}, time.Second},
+		"a request as a probe queues":  {times{300 * ms, 300 * ms, 700 * ms}, times{400 * ms, 900 * ms}, 1300 * ms},
 	} {
 		b := newBench(t)
 		b.arrivals = func() (uint64, error) { return b.counter(c.arrivals), nil }
