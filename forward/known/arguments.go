@@ -63,18 +63,33 @@ func (id Identity) RunsOneCommand() bool {
 // Endless is the length of an idler that does not end.
 const Endless = time.Duration(math.MaxInt64)
 
-// Length returns how long an idler runs.
+// Length returns how long an idler runs. A tail that follows nothing is taken to end at once.
 func (id Identity) Length() time.Duration {
+	switch {
+	case id.Command == "sleep":
+		return sleepLength(id.Args)
+	case id.Command == "tail" && !slices.ContainsFunc(id.Args, follows):
+		return 0
+	}
+	return Endless
+}
+
+func follows(arg string) bool {
+	long, isLong := strings.CutPrefix(arg, "--")
+	return isLong && strings.HasPrefix(long, "f") || !isLong && !isOperand(arg) && strings.ContainsAny(arg, "fF")
+}
+
+func sleepLength(args []string) time.Duration {
 	units := map[string]float64{"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 	seconds := 0.0
-	for _, arg := range id.Args {
+	for _, arg := range args {
 		number := strings.TrimRight(arg, "smhd")
 		n, err := strconv.ParseFloat(number, 64)
 		if seconds += n * units[arg[len(number):]]; err != nil {
 			return Endless
 		}
 	}
-	if id.Command != "sleep" || len(id.Args) == 0 || !(seconds < 1e9) {
+	if !(seconds < 1e9) {
 		return Endless
 	}
 	return time.Duration(seconds * float64(time.Second))

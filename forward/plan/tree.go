@@ -40,6 +40,7 @@ type note struct {
 	main        bool // it had run for most of its parent's life by then
 	service     bool
 	identity    *known.Identity // nil until it is needed, and after an exec
+	loading     bool            // it was identified in the middle of an exec, which shows the new name and no arguments
 
 	// The rest is for a stop.
 
@@ -73,6 +74,8 @@ func (t *tree) link(snapshot Snapshot) (tops []*note) {
 		}
 		if n.Name != p.Name || n.Forked != p.Forked {
 			n.identity, n.hadHandler = nil, false
+		} else if n.loading {
+			n.identity = nil
 		}
 		n.Process, n.last, n.children, n.held = p, t.looks, nil, false
 		if n.service = slices.Contains(snapshot.Service, p.PID); !p.Top {
@@ -134,8 +137,9 @@ func (n *note) details() process.Details { return n.tree.snapshot.Details }
 
 func (n *note) known() *known.Identity {
 	if n.identity == nil {
-		identity := known.Identify(n.Name, n.details().Args(n.Process), n.tree.options.Launchers)
-		n.identity = &identity
+		args := n.details().Args(n.Process)
+		identity := known.Identify(n.Name, args, n.tree.options.Launchers)
+		n.identity, n.loading = &identity, slices.Equal(args, []string{""})
 	}
 	return n.identity
 }

@@ -205,7 +205,7 @@ func (n *note) startsJobs() bool {
 		return n.known().Kind == known.Spawner
 	}
 	return slices.ContainsFunc(n.children, func(c *note) bool {
-		if c.isIdler() || c.Forked {
+		if c.isIdler() || c.Forked || c.loading {
 			return c.startsJobs()
 		}
 		if n.jobs == nil {

@@ -24,6 +24,7 @@ type fake struct {
 	args           []string
 	files          []process.File
 	listens        bool
+	loading        bool // in the middle of an exec
 }
 
 type world struct {
@@ -95,6 +96,8 @@ func (w *world) change(f *fake, traits string) {
 			f.State = process.Stopped
 		case "listens", "closes":
 			f.listens = name == "listens"
+		case "loading", "loads":
+			f.loading = name == "loading"
 		case "age":
 			age, _ := time.ParseDuration(value)
 			f.Age = age - w.now
@@ -154,7 +157,12 @@ func (w *world) apply(plan Plan) (said []string) {
 	return said
 }
 
-func (w *world) Args(p process.Process) []string { return w.byPID(p.PID).args }
+func (w *world) Args(p process.Process) []string {
+	if f := w.byPID(p.PID); !f.loading {
+		return f.args
+	}
+	return []string{""}
+}
 
 func (w *world) WaitChannel(p process.Process) string {
 	if p.State == process.Stopped {
