@@ -77,6 +77,9 @@ func TestWrapperLetsAJobFinish(t *testing.T) {
 			Script: "while :; do ./job.sh; done", Files: map[string]string{"job.sh": "#!SH\n" + plainJob + "-lasts 2s\n"}},
 		trees.Case{Name: "a script of several steps", Workers: finishes, Exit: 143, After: flags{"uploaded"},
 			Script: "while :; do ./job.sh; done", Files: map[string]string{"job.sh": "#!SH\n" + plainJob + "-lasts 1s\nsleep 0.3\n" + runtimeJob + "-name upload -lasts 300ms > /dev/null\necho uploaded >> journal\n"}},
+		// Some look falls in the middle of a step's fork, exec or exit.
+		trees.Case{Name: "a script of many short steps", Workers: finishes, Exit: 143, After: flags{"uploaded"},
+			Script: "while :; do ./job.sh; done", Files: map[string]string{"job.sh": "#!SH\n" + plainJob + "-lasts 1s\nfor i in $(seq 100); do sleep 0.00$i; done\necho uploaded >> journal\n"}},
 		trees.Case{Name: "xargs below two scripts", Workers: finishes, Exit: 143,
 			Script: "./inner.sh" + rest, Files: map[string]string{"inner.sh": "#!SH\nprintf '1\\n2\\n' | xargs -I{} " + plainJob + "-lasts 1s" + rest}},
 		trees.Case{Name: "xargs with two at a time", Workers: fates{"a": trees.Finishes, "b": trees.Finishes}, Exit: 143,
