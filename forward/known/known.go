@@ -77,7 +77,8 @@ var table = []Program{
 	{Names: names{"drainit"}, Unwatched: true},
 	{Names: names{"make"}, Stop: syscall.SIGTERM, Certain: true}, // it passes on no other
 	// runforever in its supervisord.py, which looks for signals once a second
-	{Names: names{"supervisord"}, Script: true, ActsWithin: 1500 * time.Millisecond},
+	// It takes one signal a second, and the freeze has sent it a SIGCHLD first.
+	{Names: names{"supervisord"}, Script: true, ActsWithin: 2500 * time.Millisecond},
 
 	// nginx.org/en/docs/control.html
 	{Kind: Server, Names: names{"nginx", "nginx-debug", "openresty"}, Stop: syscall.SIGQUIT},
