@@ -136,6 +136,10 @@ func (n *note) isBelow(other *note) bool {
 func (n *note) details() process.Details { return n.tree.snapshot.Details }
 
 func (n *note) known() *known.Identity {
+	// Arguments are read after the snapshot, when a shell's new child may already be its command.
+	if n.identity == nil && n.Forked && n.parent != nil && n.parent.Name == n.Name && n.parent.isShell() {
+		n.identity = n.parent.identity
+	}
 	if n.identity == nil {
 		args := n.details().Args(n.Process)
 		identity := known.Identify(n.Name, args, n.tree.options.Launchers)

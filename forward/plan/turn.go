@@ -179,6 +179,8 @@ func (s *step) hasHandler(command *note) bool {
 			return n.traps(sig) && (!n.Forked || n.State != process.Running) // a new child still has its parent's traps
 		case n.known().Kind == known.Launcher || n.known().Kind == known.Spawner:
 			return false
+		case n.loading && (n.State == process.Running || n.State == process.Uninterruptible): // an exec resets handlers after the name
+			return false
 		case n.known().IsPython() && sig == syscall.SIGINT:
 			sig = syscall.SIGTERM
 		}

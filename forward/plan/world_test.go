@@ -96,8 +96,12 @@ func (w *world) change(f *fake, traits string) {
 			f.State = process.Stopped
 		case "listens", "closes":
 			f.listens = name == "listens"
-		case "loading", "loads":
-			f.loading = name == "loading"
+		case "named":
+			f.Name = value
+		case "loading":
+			f.loading, f.State = true, process.Running
+		case "loads":
+			f.loading, f.State, f.Caught = false, process.Sleeping, 0
 		case "age":
 			age, _ := time.ParseDuration(value)
 			f.Age = age - w.now
