@@ -70,12 +70,15 @@ test-race:
 	$(TEST) -race -skip Allocate $(UNITS)
 	TEST_BUILD=race $(TEST) ./test/e2e
 
+# The plain and portable builds differ only in internal/boot, which these tests bear on.
+BOOT_TESTS := ^Test(Signal|Inherited|Exit|Fault|Transparent|Terminal|Start|User|Usage|TreeStopped|TreeBlocked)
+
 # The other ways to build: for a debugger, without the linker flags, with os/signal, and for arm64.
 # With no optimisation frames grow, and the linker refuses a nosplit chain that no longer fits.
 test-builds:
 	for arch in amd64 arm64; do GOARCH=$$arch $(GO) build -gcflags='all=-N -l' -o /dev/null ./cmd/drainit || exit; done
-	TEST_BUILD=plain $(TEST) ./test/e2e
-	TEST_BUILD=portable $(TEST) ./test/e2e
+	TEST_BUILD=plain $(TEST) ./test/e2e -run '$(BOOT_TESTS)'
+	TEST_BUILD=portable $(TEST) ./test/e2e -run '$(BOOT_TESTS)'
 	GOARCH=arm64 $(TEST) -exec qemu-aarch64-static ./internal/boot
 	TEST_BUILD=arm64 $(TEST) -v ./test/e2e -run '^Test(Signal|Exit|Tree)'
 
