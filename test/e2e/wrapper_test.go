@@ -93,7 +93,11 @@ func TestWrapperLetsAJobFinish(t *testing.T) {
 // An inner script looks like one job until it runs the same command again.
 func TestWrapperEndsAnInnerLoopAfterOneMoreJobAtMost(t *testing.T) {
 	t.Parallel()
-	c := trees.Case{Script: "./loop.sh" + rest, Files: map[string]string{"loop.sh": "#!SH\nwhile :; do " + plainJob + "-lasts 1.5s; done\n"}}
+	// The second job begins during the stop, so it is no puppet: Go shows a handler while it starts.
+	c := trees.Case{Script: "./loop.sh" + rest, Workers: finishes, Files: map[string]string{
+		"loop.sh": "#!SH\nwhile :; do ./job.sh; done\n",
+		"job.sh":  "#!SH\necho worker ready >> journal\nsleep 3\necho worker done >> journal\n",
+	}}
 	underEachShell(t, c, func(t *testing.T, c trees.Case) {
 		result, err := c.Run(onKubernetes(), rig.Patience)
 		rig.Must(t, err)
