@@ -17,7 +17,7 @@ linters:
     - usestdlibvars
   settings:
     # Imports point down this order, and docs/architecture.md says what each package is for:
-    # cmd/drainit, drill, supervisor, health, forward, reaper, supervisor/lifecycle, internal.
+    # cmd/drainit, drill, supervisor, health, forward, reaper, internal.
     # A name matches as a prefix, unless it ends in $. Nothing can import cmd/drainit.
     depguard:
       rules:
@@ -43,14 +43,6 @@ linters:
             - *supervisor
             - *health
             - &forward {pkg: github.com/drainit/drainit/forward, desc: imports point down}
-        lifecycle:
-          files: ['${base-path}/supervisor/lifecycle/**']
-          deny:
-            - *drill
-            - *supervisor
-            - *health
-            - *forward
-            - &reaper {pkg: github.com/drainit/drainit/reaper, desc: imports point down}
         internal:
           files: ['${base-path}/internal/**']
           deny:
@@ -58,8 +50,7 @@ linters:
             - *supervisor
             - *health
             - *forward
-            - *reaper
-            - &lifecycle {pkg: github.com/drainit/drainit/supervisor/lifecycle, desc: imports point down}
+            - {pkg: github.com/drainit/drainit/reaper, desc: imports point down}
         no-kernel:
           files: ['${base-path}/supervisor/*.go', '!$test']
           deny:
@@ -68,9 +59,8 @@ linters:
         no-io:
           list-mode: strict
           files:
-            - ${base-path}/supervisor/lifecycle/**
             - ${base-path}/forward/{plan,known}/**
-            - ${base-path}/internal/{exit,process,sigset}/**
+            - ${base-path}/internal/{clock,exit,lifecycle,process,sigset}/**
             - '!$test'
           allow:
             - bytes$
@@ -89,10 +79,11 @@ linters:
             - syscall$ # for its signals; see forbidigo
             - time$ # for Duration
             - github.com/drainit/drainit/forward/known$
+            - github.com/drainit/drainit/internal/clock$
             - github.com/drainit/drainit/internal/exit$
             - github.com/drainit/drainit/internal/process$
             - github.com/drainit/drainit/internal/sigset$
-            - github.com/drainit/drainit/supervisor/lifecycle$
+            - github.com/drainit/drainit/internal/lifecycle$
         binary:
           files: ['${base-path}/{cmd,drill,supervisor,health,forward,reaper,internal}/**', '!$test']
           deny:
@@ -122,7 +113,7 @@ linters:
     rules:
       # It does not read assembly.
       - {path: internal/boot/, linters: [unused]}
-      - {path-except: '^(supervisor/lifecycle|forward/(plan|known)|internal/(exit|process|sigset))/', linters: [forbidigo]}
+      - {path-except: '^(forward/(plan|known)|internal/(clock|exit|lifecycle|process|sigset))/', linters: [forbidigo]}
       - {path: _test\.go$, linters: [forbidigo]}
 formatters:
   enable:

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/drainit/drainit/internal/logging"
 )
 
 // check is something that a drill did or did not put to the test.
@@ -73,7 +75,7 @@ func cover(o *Options, span time.Duration, runs []*result) coverage {
 	}
 	c.coverSteps(o, t)
 	if texts := len(o.Expect) + len(o.Forbid); texts > 0 && t.stops > 0 {
-		c.yes(textsTopic, "%s of --expect and --forbid, after the request", count(texts, "text"))
+		c.yes(textsTopic, "%s of --expect and --forbid, after the request", logging.Count(texts, "text"))
 	}
 	c.coverMoments(o, span, t)
 	if o.Verify != nil {
@@ -95,9 +97,9 @@ func (c *coverage) coverSteps(o *Options, t tally) {
 	case len(o.Steps) == 1:
 		c.no(jobsTopic, "that each job is finished: add a --step for its end")
 	case o.Kill:
-		c.yes(orderTopic, "the order of the steps, in %s", count(t.jobs, "job"))
+		c.yes(orderTopic, "the order of the steps, in %s", logging.Count(t.jobs, "job"))
 	default:
-		c.yes(jobsTopic, "that each job shows all %d steps in order, in %s", len(o.Steps), count(t.jobs, "job"))
+		c.yes(jobsTopic, "that each job shows all %d steps in order, in %s", len(o.Steps), logging.Count(t.jobs, "job"))
 	}
 	if t.signalled > 0 {
 		c.yes(lateTopic, "that no job begins once the worker has had time to see the signal")

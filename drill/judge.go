@@ -67,7 +67,7 @@ func newEvidence(o *Options) evidence {
 
 func (e *evidence) fail(c code, message, fix string, jobs ...string) {
 	if more := len(jobs) - 1; more > 0 {
-		message += "; " + count(more, "more job") + " likewise: " + shorten(strings.Join(jobs[1:min(len(jobs), maxJobs)], ", "))
+		message += "; " + logging.Count(more, "more job") + " likewise: " + shorten(strings.Join(jobs[1:min(len(jobs), maxJobs)], ", "))
 	}
 	e.findings = append(e.findings, finding{c, true, message, fix, jobs[:min(len(jobs), maxJobs)]})
 }
@@ -210,11 +210,4 @@ func (e *evidence) judgeOutcome(complete *logLine) {
 	default:
 	}
 	e.fail(c, logging.Printable(complete.Message), cmp.Or(logging.Printable(complete.Hint), fix))
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }

@@ -9,11 +9,11 @@ import (
 
 	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/internal/boot"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 	"github.com/drainit/drainit/internal/terminal"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // Forwarder passes on the signals that are no stop request, and plays the

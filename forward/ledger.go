@@ -11,11 +11,11 @@ import (
 	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 	"github.com/drainit/drainit/reaper"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/reaper"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // Above any PID, so that nothing can be read of them, as on a kernel whose pidfds keep no status.

@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/terminal"
 	"github.com/drainit/drainit/reaper"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 const (

@@ -12,11 +12,12 @@ import (
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/clock"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/terminal"
 	"github.com/drainit/drainit/reaper"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 	"github.com/drainit/drainit/test/rig"
 )
 
@@ -93,7 +94,7 @@ func (b *bench) hears(what string) func() bool {
 
 func (b *bench) stop() {
 	b.stopper.Begin()
-	b.stopper.Stop(lifecycle.Order{Signal: syscall.SIGTERM, Window: lifecycle.Never, LastCall: lifecycle.Never, ThreeQuarters: lifecycle.Never})
+	b.stopper.Stop(lifecycle.Order{Signal: syscall.SIGTERM, Grace: clock.Never, HalfWay: clock.Never, ThreeQuarters: clock.Never})
 }
 
 func TestStopperReportsEachEndOnceAndThenEmpty(t *testing.T) {

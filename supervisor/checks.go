@@ -6,10 +6,10 @@ import (
 
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/sockets"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // checks runs the endpoints and the monitor.

@@ -2,7 +2,7 @@ package supervisor
 
 import (
 	"github.com/drainit/drainit/health"
-	"github.com/drainit/drainit/supervisor/lifecycle"
+	"github.com/drainit/drainit/internal/lifecycle"
 )
 
 const shuttingDown = "shutting down"

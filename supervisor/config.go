@@ -5,9 +5,9 @@ import (
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/memory"
 	"github.com/drainit/drainit/internal/program"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // Config is a validated command line.

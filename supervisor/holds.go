@@ -7,7 +7,8 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/holds"
-	"github.com/drainit/drainit/supervisor/lifecycle"
+	"github.com/drainit/drainit/internal/lifecycle"
+	"github.com/drainit/drainit/internal/logging"
 )
 
 // handlerTime is how long a holder is given to install its handler, where /proc does not show handlers.
@@ -73,7 +74,7 @@ func (g *holdGate) enter(time.Duration) {
 
 func (g *holdGate) abandon() {}
 
-func (g *holdGate) describe() string { return count(len(g.open()), "hold") }
+func (g *holdGate) describe() string { return logging.Count(len(g.open()), "hold") }
 
 func (g *holdGate) open() []holds.Hold {
 	if g.server == nil {

@@ -8,11 +8,11 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/stdin"
 	"github.com/drainit/drainit/reaper"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // maxCommandVar keeps a long command line from making every hook's exec fail.

@@ -1,16 +1,16 @@
 package supervisor
 
 import (
-	"strconv"
 	"time"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/process"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // journal turns the lifecycle's transitions into log lines. It changes nothing else.
@@ -96,7 +96,7 @@ func (j *journal) stopBegan() {
 	}
 	fields := []logging.Field{logging.String("cause", string(j.state.Cause)), signalField(j.state.Request)}
 	limit := "with no timeout"
-	if j.state.Timeout != lifecycle.Never {
+	if j.state.Timeout != clock.Never {
 		limit = "within " + j.state.Timeout.String()
 		fields = append(fields, logging.Millis("timeout_ms", j.state.Timeout))
 	}
@@ -107,11 +107,4 @@ func (j *journal) skipped(stage lifecycle.Stage) {
 	if stage == lifecycle.PreStop || stage == lifecycle.Ask {
 		j.logHookFailure(string(stage), hint.New("the earlier waits left no time to run it", "raise --timeout, or lower --drain-delay"))
 	}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }

@@ -8,9 +8,9 @@ import (
 	"syscall"
 
 	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/process"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // killer is who sent a SIGKILL. The values are public: see docs/logs.md.

@@ -10,10 +10,10 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/holds"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/reaper"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 const (

@@ -4,10 +4,10 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/memory"
 	"github.com/drainit/drainit/internal/self"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // memoryWatch begins a stop at the mark of --stop-at-memory, and counts the kernel's kills.

@@ -8,8 +8,8 @@ import (
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/account"
 	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/program"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // StartConfig is the part of Config that is about the start. Its paths and its

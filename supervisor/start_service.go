@@ -5,10 +5,10 @@ import (
 	"path"
 
 	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/self"
 	"github.com/drainit/drainit/reaper"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 func (s *startup) checkStopHooks(done func(error)) { s.hooks.warnOfMissing(func() { done(nil) }) }

@@ -9,13 +9,13 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/platform"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/terminal"
 	"github.com/drainit/drainit/reaper"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // site is what all the components work with.
@@ -149,7 +149,7 @@ func (s *supervisor) perform(action lifecycle.Action) {
 		s.startup.cancel()
 		s.checks.stop()
 		s.memory.stop()
-		s.holds.beginStop(s.state.WindowEnd())
+		s.holds.beginStop(s.state.GraceEnd())
 	case lifecycle.Enter:
 		if a.Stage == lifecycle.PostStop {
 			s.stopper.Finish()

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/poll"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 func TestStartUpEndsAtAFailureOrARequest(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/sockets"
 	watch "github.com/drainit/drainit/internal/traffic"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // TrafficConfig is the part of Config that is about connections.
@@ -168,7 +168,7 @@ func (s *connectionsStage) abandon() {
 }
 
 func (s *connectionsStage) describe() string {
-	return count(s.watch.Open(), "connection") + " on " + s.where()
+	return logging.Count(s.watch.Open(), "connection") + " on " + s.where()
 }
 
 func (s *connectionsStage) where() string {

@@ -15,11 +15,11 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/platform"
 	"github.com/drainit/drainit/internal/program"
 	"github.com/drainit/drainit/internal/sigset"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/self"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 func (s *settings) healthOptions() []option {

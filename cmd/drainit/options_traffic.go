@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/supervisor"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 func (s *settings) trafficOptions() []option {

@@ -9,10 +9,10 @@ import (
 	"github.com/drainit/drainit/drill"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/platform"
 	"github.com/drainit/drainit/supervisor"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // settings is the supervisor's configuration while the options fill it in.

@@ -10,8 +10,9 @@ import (
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/hint"
-	"github.com/drainit/drainit/supervisor/lifecycle"
+	"github.com/drainit/drainit/internal/lifecycle"
 )
 
 // setter reads a flag's value into its place.
@@ -129,7 +130,7 @@ func readDuration(text string) (time.Duration, error) {
 // disagree on whether it means at once or never.
 func readLimit(text string) (time.Duration, error) {
 	if fold(text) == "none" {
-		return lifecycle.Never, nil
+		return clock.Never, nil
 	}
 	d, err := readDuration(text)
 	if err != nil {

@@ -1,11 +1,12 @@
 package known
 
 import (
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/drainit/drainit/internal/clock"
 )
 
 // hasOption reports whether a shell was given a one-letter option before its first operand.
@@ -60,9 +61,6 @@ func (id Identity) RunsOneCommand() bool {
 	return true
 }
 
-// Endless is the length of an idler that does not end.
-const Endless = time.Duration(math.MaxInt64)
-
 // Length returns how long an idler runs. A tail that follows nothing is taken to end at once.
 func (id Identity) Length() time.Duration {
 	switch {
@@ -71,7 +69,7 @@ func (id Identity) Length() time.Duration {
 	case id.Command == "tail" && !slices.ContainsFunc(id.Args, follows):
 		return 0
 	}
-	return Endless
+	return clock.Never
 }
 
 func follows(arg string) bool {
@@ -86,11 +84,11 @@ func sleepLength(args []string) time.Duration {
 		number := strings.TrimRight(arg, "smhd")
 		n, err := strconv.ParseFloat(number, 64)
 		if seconds += n * units[arg[len(number):]]; err != nil {
-			return Endless
+			return clock.Never
 		}
 	}
 	if !(seconds < 1e9) {
-		return Endless
+		return clock.Never
 	}
 	return time.Duration(seconds * float64(time.Second))
 }

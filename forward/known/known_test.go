@@ -5,6 +5,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/drainit/drainit/internal/clock"
 )
 
 // identify reads "COMM: ARG|ARG".
@@ -80,8 +82,8 @@ func TestOneCommand(t *testing.T) {
 
 func TestLengthOfAnIdler(t *testing.T) {
 	for p, want := range map[string]time.Duration{
-		"sleep|0.5": 500 * time.Millisecond, "sleep|1m|30s": 90 * time.Second, "sleep|infinity": Endless, "sleep|nan": Endless, "sleep|99999d": Endless,
-		"sleep": 0, "pause": Endless, "tail|-n|5|file": 0, "tail|--quiet": 0, "tail|-f|log": Endless, "tail|-Fn0|log": Endless, "tail|log|--follow=name": Endless,
+		"sleep|0.5": 500 * time.Millisecond, "sleep|1m|30s": 90 * time.Second, "sleep|infinity": clock.Never, "sleep|nan": clock.Never, "sleep|99999d": clock.Never,
+		"sleep": 0, "pause": clock.Never, "tail|-n|5|file": 0, "tail|--quiet": 0, "tail|-f|log": clock.Never, "tail|-Fn0|log": clock.Never, "tail|log|--follow=name": clock.Never,
 	} {
 		if got := identify("x= " + p).Length(); got != want {
 			t.Errorf("%s: %v", p, got)

@@ -142,7 +142,7 @@ func (s *step) stopLauncher(n *note) {
 	if !n.stayed {
 		n.stayed, n.until = true, s.now+launcherStay
 	}
-	if len(n.children) > 0 || s.now >= n.until && (n.isAsleep() || s.now >= s.order.LastCall) {
+	if len(n.children) > 0 || s.now >= n.until && (n.isAsleep() || s.now >= s.order.HalfWay) {
 		n.treatment = program
 		s.stopProgram(n)
 		return

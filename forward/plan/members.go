@@ -4,8 +4,8 @@ import (
 	"syscall"
 
 	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/process"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // Member is a process whose end matters, with all that is known of it before then.

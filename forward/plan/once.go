@@ -182,7 +182,7 @@ func (s *step) awaitsSlowTrap(n *note) bool {
 	if !n.frozen || !n.isShell() || !n.traps(s.signalFor(n)) || parent == nil || !parent.lives() || !parent.isShell() || !parent.had {
 		return false
 	}
-	if n.Pending&^sigset.Of(syscall.SIGCHLD) != 0 || n.kids == 0 || len(n.children) != n.kids || s.reached(max(s.order.LastCall, parent.hadAt+slowTrap)) {
+	if n.Pending&^sigset.Of(syscall.SIGCHLD) != 0 || n.kids == 0 || len(n.children) != n.kids || s.reached(max(s.order.HalfWay, parent.hadAt+slowTrap)) {
 		return false
 	}
 	s.wake(s.now + max(slowTrapLook, (s.now-parent.hadAt)/10))

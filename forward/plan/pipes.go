@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/drainit/drainit/forward/known"
-	"github.com/drainit/drainit/supervisor/lifecycle"
+	"github.com/drainit/drainit/internal/clock"
 )
 
 const (
@@ -127,10 +127,10 @@ func (s *step) turnOfReader(reader *note, p *pipe) time.Duration {
 		}
 	}
 	if fed {
-		return lifecycle.Never
+		return clock.Never
 	}
 	if p.drained == 0 {
-		p.drained = max(s.order.LastCall, s.now+readerGrace)
+		p.drained = max(s.order.HalfWay, s.now+readerGrace)
 	}
 	return p.drained
 }

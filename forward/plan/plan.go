@@ -10,8 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drainit/drainit/internal/clock"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/process"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // soon is the pause before a look that waits for another process to be scheduled.
@@ -113,7 +114,7 @@ type step struct {
 
 // Step returns what to do now.
 func (p *Planner) Step(now time.Duration, snapshot Snapshot) Plan {
-	s := &step{Planner: p, now: now, plan: Plan{Next: lifecycle.Never}}
+	s := &step{Planner: p, now: now, plan: Plan{Next: clock.Never}}
 	tops := p.link(snapshot)
 	if p.looks == 1 {
 		p.began, p.pipes = now, findPipes(p.live)

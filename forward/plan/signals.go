@@ -71,7 +71,7 @@ func (s *step) follow(n *note) {
 		return
 	case n.ignored && n.isIdler() && len(s.snapshot.Service) == 0:
 		sig, purpose = syscall.SIGKILL, Discard
-	case n.known().Then != 0 && !s.order.Chosen && !n.ending.Sent.Has(n.known().Then) && s.reached(s.order.WindowThreeQuarters):
+	case n.known().Then != 0 && !s.order.Chosen && !n.ending.Sent.Has(n.known().Then) && s.reached(s.order.GraceThreeQuarters):
 		sig = n.known().Then
 	case !n.chosen || !s.reached(n.hadAt+signGrace):
 		return

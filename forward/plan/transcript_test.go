@@ -10,7 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drainit/drainit/supervisor/lifecycle"
+	"github.com/drainit/drainit/internal/clock"
+	"github.com/drainit/drainit/internal/lifecycle"
 )
 
 var update = flag.Bool("update", false, "rewrite the right-hand sides of the transcripts")
@@ -59,7 +60,7 @@ type replay struct {
 	next    time.Duration
 }
 
-func newReplay() *replay { return &replay{planner: New(Options{}), next: lifecycle.Never} }
+func newReplay() *replay { return &replay{planner: New(Options{}), next: clock.Never} }
 
 func (r *replay) play(t *testing.T, input string) string {
 	clock, news, _ := strings.Cut(strings.TrimSpace(input), " ")
@@ -80,8 +81,8 @@ func (r *replay) play(t *testing.T, input string) string {
 		case "request", "hook-request", "chosen":
 			r.hook = verb == "hook-request"
 			r.planner.Begin(lifecycle.Order{
-				Signal: signal(cmp.Or(rest, "TERM")), Chosen: verb == "chosen", Window: 10 * time.Second,
-				LastCall: 5 * time.Second, ThreeQuarters: 7500 * time.Millisecond, WindowThreeQuarters: 7500 * time.Millisecond,
+				Signal: signal(cmp.Or(rest, "TERM")), Chosen: verb == "chosen", Grace: 10 * time.Second,
+				HalfWay: 5 * time.Second, ThreeQuarters: 7500 * time.Millisecond, GraceThreeQuarters: 7500 * time.Millisecond,
 			})
 		case "+":
 			r.add(rest)

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/process"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // mainSlack is how long after its parent a command may start and still be the main one.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/process"
-	"github.com/drainit/drainit/supervisor/lifecycle"
 )
 
 // longestSleep bounds the sleep that is left to end by itself when there is no last call.
@@ -31,7 +31,7 @@ func (s *step) stopTops(tops []*note) {
 	s.stopEach(current, func(n *note) time.Duration {
 		switch {
 		case n.service && s.snapshot.Hook && !n.isIdler() && !s.hasOwnHandler(n):
-			return s.order.LastCall // a hook is a unit of work
+			return s.order.HalfWay // a hook is a unit of work
 		case n.service || n.first == 1:
 			return s.now
 		case n.Masks:
@@ -49,7 +49,7 @@ func (s *step) stopTops(tops []*note) {
 		case n.has((*note).listens):
 			return s.order.ThreeQuarters
 		}
-		return s.order.LastCall
+		return s.order.HalfWay
 	})
 }
 
@@ -90,7 +90,7 @@ func (s *step) turnOf(n *note, rule rule, hasUsers bool) time.Duration {
 		n.aloneSince = s.looks
 	}
 	if s.needsTimeInDoubt(n) {
-		wait(s.order.LastCall, Doubted)
+		wait(s.order.HalfWay, Doubted)
 	}
 	if hasUsers && n.has((*note).listens) {
 		wait(s.order.ThreeQuarters, Serving)
@@ -125,7 +125,7 @@ func (s *step) belowHeld(n *note) time.Duration {
 	if n.isIdler() || neverEnds || s.hasHandler(n) || s.onlyIdles(n) || n.has((*note).listens) {
 		return s.now
 	}
-	return s.order.LastCall
+	return s.order.HalfWay
 }
 
 // belowWaiting is the rule for the foreground command of a shell that traps or ignores the signal.
@@ -134,11 +134,11 @@ func (s *step) belowWaiting(n *note) time.Duration {
 	case n.background || s.onlyIdles(n) || n.has((*note).listens):
 		return s.now
 	case !n.main || !s.hasHandler(n): // a unit of work, which the trap protects, or a short sleep
-		return lifecycle.Never
+		return clock.Never
 	case s.isOld(n):
 		return s.now
 	}
-	return s.order.LastCall
+	return s.order.HalfWay
 }
 
 // belowExitTrap is for a shell that may or may not have a trap for the signal
@@ -146,23 +146,23 @@ func (s *step) belowWaiting(n *note) time.Duration {
 func (s *step) belowExitTrap(n *note) time.Duration {
 	switch {
 	case n.isIdler() && !s.onlyIdles(n) && !n.looksBackground():
-		return lifecycle.Never
+		return clock.Never
 	case n.main || n.looksBackground() || s.onlyIdles(n) || n.has((*note).listens):
 		return s.belowHeld(n)
 	case s.hasHandler(n):
-		return s.order.LastCall
+		return s.order.HalfWay
 	}
-	return lifecycle.Never
+	return clock.Never
 }
 
-func (s *step) isOld(n *note) bool { return n.firstAge > s.order.Window }
+func (s *step) isOld(n *note) bool { return n.firstAge > s.order.Grace }
 
 // onlyIdles reports whether a command does nothing but wait beyond the last
 // call. A shorter sleep is left to end: killing it would set $?, and so trip
 // set -e, or cut the job that it is a part of.
 func (s *step) onlyIdles(n *note) bool {
 	if n.isIdler() {
-		return n.known().Length()-n.Age > min(s.order.LastCall, s.began+longestSleep)-s.now
+		return n.known().Length()-n.Age > min(s.order.HalfWay, s.began+longestSleep)-s.now
 	}
 	return (n.isShell() || n.isLauncher()) && len(n.children) > 0 && !slices.ContainsFunc(n.children, func(c *note) bool { return !s.onlyIdles(c) })
 }

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/clock"
 )
 
 // firstRetry is the shortest pause before a holder that could not take its
@@ -16,7 +16,7 @@ import (
 const firstRetry = 10 * time.Millisecond
 
 // BeginStop tells the holders who asked to be told. The deadline is on the
-// loop's clock, or poll.Never. A later call only moves the deadline.
+// loop's clock, or clock.Never. A later call only moves the deadline.
 func (s *Server) BeginStop(deadline time.Duration) {
 	s.deadline = deadline
 	if !s.stopping {
@@ -52,7 +52,7 @@ func (s *Server) timeLeft() string {
 	switch {
 	case s.host.Granting():
 		return replyRunning
-	case !s.stopping || s.deadline == poll.Never:
+	case !s.stopping || s.deadline == clock.Never:
 		return replyStopping + " none"
 	}
 	return replyStopping + " " + strconv.FormatInt(max(s.deadline-s.loop.Now(), 0).Milliseconds(), 10)

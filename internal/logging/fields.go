@@ -2,6 +2,7 @@ package logging
 
 import (
 	"bytes"
+	"strconv"
 	"time"
 )
 
@@ -92,4 +93,12 @@ func Round(d time.Duration) string {
 		return d.Round(time.Millisecond).String()
 	}
 	return d.Round(100 * time.Millisecond).String()
+}
+
+// Count returns a number with its noun, such as "1 job" or "2 jobs".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
 }

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/logging"
-	"github.com/drainit/drainit/internal/poll"
 )
 
 const (
@@ -73,7 +73,7 @@ func (p Platform) Timeout() time.Duration {
 	case p.CloudRun:
 		return cloudRunTimeout
 	case p.Kills:
-		return poll.Never
+		return clock.Never
 	}
 	return DefaultTimeout
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/clock"
 )
 
 func TestDetect(t *testing.T) {
@@ -17,15 +17,15 @@ func TestDetect(t *testing.T) {
 		"K_SERVICE=s K_REVISION=s-1":                     {cloudRunTimeout, "[{revision s-1}]"},
 		"CLOUD_RUN_WORKER_POOL=p CLOUD_RUN_REVISION=p-1": {cloudRunTimeout, "[{revision p-1}]"},
 		"CLOUD_RUN_JOB=j CLOUD_RUN_TASK_INDEX=0":         {cloudRunTimeout, "[{task_index 0}]"},
-		"K_SERVICE=s KUBERNETES_SERVICE_HOST=h":          {poll.Never, "[]"},
-		"FLY_APP_NAME=a":                                 {poll.Never, "[]"},
-		"AWS_EXECUTION_ENV=AWS_ECS_FARGATE":              {poll.Never, "[]"},
+		"K_SERVICE=s KUBERNETES_SERVICE_HOST=h":          {clock.Never, "[]"},
+		"FLY_APP_NAME=a":                                 {clock.Never, "[]"},
+		"AWS_EXECUTION_ENV=AWS_ECS_FARGATE":              {clock.Never, "[]"},
 	} {
 		if p := Detect(strings.Fields(variables), 7); p.Timeout() != want.timeout || fmt.Sprint(p.Labels) != want.labels {
 			t.Errorf("%s: %+v", variables, p)
 		}
 	}
-	if Detect(nil, 1).Timeout() != poll.Never || (Platform{}).Timeout() != 10*time.Second {
+	if Detect(nil, 1).Timeout() != clock.Never || (Platform{}).Timeout() != 10*time.Second {
 		t.Error("wrong timeout for PID 1, or for no platform")
 	}
 }

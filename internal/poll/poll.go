@@ -4,15 +4,11 @@ package poll
 
 import (
 	"fmt"
-	"math"
 	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// Never is later than every other time.
-const Never = time.Duration(math.MaxInt64)
 
 // Interest is the readiness that a watcher waits for.
 type Interest uint32

@@ -1,6 +1,10 @@
 package poll
 
-import "time"
+import (
+	"time"
+
+	"github.com/drainit/drainit/internal/clock"
+)
 
 // Timer calls back once each time it is set. Timers last as long as their loop.
 type Timer struct {
@@ -11,7 +15,7 @@ type Timer struct {
 
 // NewTimer returns a timer that is not set.
 func (l *Loop) NewTimer(fire func()) *Timer {
-	t := &Timer{loop: l, at: Never, fire: fire}
+	t := &Timer{loop: l, at: clock.Never, fire: fire}
 	l.timers = append(l.timers, t)
 	return t
 }
@@ -22,23 +26,23 @@ func (t *Timer) At(at time.Duration) { t.at = at }
 // After sets the timer for d from now.
 func (t *Timer) After(d time.Duration) {
 	now := t.loop.Now()
-	t.at = now + min(d, Never-now)
+	t.at = now + min(d, clock.Never-now)
 }
 
 // NoLaterThan brings the timer forward to at.
 func (t *Timer) NoLaterThan(at time.Duration) { t.at = min(t.at, at) }
 
 // Stop unsets the timer.
-func (t *Timer) Stop() { t.at = Never }
+func (t *Timer) Stop() { t.at = clock.Never }
 
 // timeout returns the milliseconds to the first timer, rounded up so that it
 // is due on waking, or -1.
 func (l *Loop) timeout() int {
-	first := Never
+	first := clock.Never
 	for _, t := range l.timers {
 		first = min(first, t.at)
 	}
-	if first == Never {
+	if first == clock.Never {
 		return -1
 	}
 	wait := min(max(first-l.Now(), 0), 24*time.Hour)

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/sockets"
 )
@@ -101,7 +102,7 @@ func TestConnections(t *testing.T) {
 		"long silent":                    {5 * second, []connection{{-6 * second, hour, hour}}, 0},
 		"a request older than most":      {5 * second, []connection{{-4 * second, hour, 3 * second}}, 3 * second},
 		"long silent, and then speaking": {5 * second, []connection{{-hour, second, 4 * second}, {0, hour, 2 * second}}, 4 * second},
-		"an endless wait":                {poll.Never, []connection{{-hour, hour, hour}}, never},
+		"an endless wait":                {clock.Never, []connection{{-hour, hour, hour}}, never},
 	} {
 		b := newBench(t)
 		b.connections = func([]sockets.Port) (open []sockets.Connection, _ error) {

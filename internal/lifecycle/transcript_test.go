@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/exit"
 	"github.com/drainit/drainit/internal/sigset"
 )
@@ -105,7 +106,7 @@ func describe(action Action, s State) string {
 
 func duration(t *testing.T, text string) time.Duration {
 	if text == "none" {
-		return Never
+		return clock.Never
 	}
 	d, err := time.ParseDuration(text)
 	if err != nil {
@@ -118,7 +119,7 @@ func signal(text string) syscall.Signal { return unix.SignalNum("SIG" + text) }
 
 func parseConfig(t *testing.T, words []string) *Config {
 	c := &Config{
-		Timeout: 10 * time.Second, Grace: Never, OwnTimeout: 10 * time.Second, HookTimeout: 10 * time.Second, LiveUntil: UntilExit,
+		Timeout: 10 * time.Second, Grace: clock.Never, OwnTimeout: 10 * time.Second, HookTimeout: 10 * time.Second, LiveUntil: UntilExit,
 		StopOn: sigset.Of(syscall.SIGTERM, syscall.SIGINT), Rewrites: Rewrites{},
 	}
 	durations := map[string]*time.Duration{"timeout": &c.Timeout, "grace": &c.Grace, "drain-delay": &c.DrainDelay, "hook-timeout": &c.HookTimeout}

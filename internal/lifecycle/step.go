@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"syscall"
 	"time"
+
+	"github.com/drainit/drainit/internal/clock"
 )
 
 const (
@@ -53,13 +55,13 @@ func (s *step) begin(cause Cause, order Order) {
 	if cause == Requested {
 		s.Timeout = s.config.Timeout
 	}
-	if s.Window = s.Timeout; s.Timeout == Never {
-		s.Window = s.config.Grace
-		if s.serving() && s.config.DrainDelay >= s.Window/2 { // the real grace period must be longer than the usual one
-			s.Window = later(s.Window, s.config.DrainDelay)
+	if s.Grace = s.Timeout; s.Timeout == clock.Never {
+		s.Grace = s.config.Grace
+		if s.serving() && s.config.DrainDelay >= s.Grace/2 { // the real grace period must be longer than the usual one
+			s.Grace = later(s.Grace, s.config.DrainDelay)
 		}
 	}
-	s.reportAt, s.repeatAt = s.now+firstReport, Never
+	s.reportAt, s.repeatAt = s.now+firstReport, clock.Never
 	s.do(BeginStop{})
 	s.nextWait()
 }
@@ -86,7 +88,7 @@ func (s *step) enter(next *stage) bool {
 		return false
 	}
 	s.Phase, s.stage, s.stageEnd = next.phase, next, end
-	if end != Never {
+	if end != clock.Never {
 		end -= s.now
 	}
 	s.do(Enter{next.name, end})
@@ -97,7 +99,7 @@ func (s *step) abandon() {
 	if s.stage != nil {
 		s.do(Abandon{s.stage.name})
 	}
-	s.stage, s.stageEnd = nil, Never
+	s.stage, s.stageEnd = nil, clock.Never
 }
 
 // after does what follows a stage.
@@ -137,18 +139,18 @@ func (s *step) signalOnce() {
 }
 
 func (s *step) signal(order Order) {
-	if end := s.WindowEnd(); !s.signalled && end != Never {
-		s.lastCall = s.now + max(end-s.now, 0)/2
+	if end := s.GraceEnd(); !s.signalled && end != clock.Never {
+		s.halfWay = s.now + max(end-s.now, 0)/2
 	}
 	s.signalled = true
-	order.Window, order.LastCall = s.Window, s.lastCall
-	order.ThreeQuarters, order.WindowThreeQuarters = s.share(s.Timeout, 3), s.share(s.Window, 3)
+	order.Grace, order.HalfWay = s.Grace, s.halfWay
+	order.ThreeQuarters, order.GraceThreeQuarters = s.share(s.Timeout, 3), s.share(s.Grace, 3)
 	s.do(order)
 }
 
 // finish follows the end of the last descendant.
 func (s *step) finish() {
-	s.Phase, s.stage, s.stageEnd = Finishing, nil, Never
+	s.Phase, s.stage, s.stageEnd = Finishing, nil, clock.Never
 	if !s.config.PostStop || !s.Started || !s.enter(&postStop) {
 		s.exit()
 	}

@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"syscall"
 	"time"
+
+	"github.com/drainit/drainit/internal/clock"
 )
 
 // Phase is where the container is in its life. It only ever increases.
@@ -48,7 +50,7 @@ type State struct {
 	Request syscall.Signal // the signal that requested the stop, or zero
 	Began   time.Duration  // when the stop began
 	Timeout time.Duration  // from Began to SIGKILL
-	Window  time.Duration  // the timeout if it is finite, and otherwise the time that the platform is thought to give
+	Grace   time.Duration  // the timeout if it is finite, and otherwise the time that the platform is thought to give
 
 	Started    bool
 	BeenReady  bool
@@ -64,7 +66,7 @@ type State struct {
 	rung      int           // the next one of the ladder
 	firstStep time.Duration // when the service was first asked or signalled
 	signalled bool
-	lastCall  time.Duration
+	halfWay   time.Duration
 	giveUpAt  time.Duration // on processes that cannot be signalled, or outlast SIGKILL
 	reportAt  time.Duration
 
@@ -79,7 +81,7 @@ type State struct {
 
 // New returns the state before anything has started.
 func New(config *Config) State {
-	return State{config: config, waits: waitsOf(config), Timeout: Never, Window: Never, lastCall: Never, repeatAt: Never, stageEnd: Never, giveUpAt: Never, reportAt: Never}
+	return State{config: config, waits: waitsOf(config), Timeout: clock.Never, Grace: clock.Never, halfWay: clock.Never, repeatAt: clock.Never, stageEnd: clock.Never, giveUpAt: clock.Never, reportAt: clock.Never}
 }
 
 // Ready reports whether the service should get new work.
@@ -109,8 +111,8 @@ func (s State) Stage() Stage {
 // KillAt returns when SIGKILL is due.
 func (s State) KillAt() time.Duration { return later(s.Began, s.Timeout) }
 
-// WindowEnd returns when the stop is expected to be over, one way or the other.
-func (s State) WindowEnd() time.Duration { return later(s.Began, s.Window) }
+// GraceEnd returns when the stop is expected to be over, one way or the other.
+func (s State) GraceEnd() time.Duration { return later(s.Began, s.Grace) }
 
 // Next returns when Step must be given a Deadline event.
 func (s State) Next() time.Duration {
@@ -126,7 +128,7 @@ func (s State) Next() time.Duration {
 
 func (s State) rungAt() time.Duration {
 	if s.Phase != Stopping || s.rung >= len(s.config.Ladder) {
-		return Never
+		return clock.Never
 	}
 	return later(s.firstStep, s.config.Ladder[s.rung].After)
 }
@@ -138,8 +140,8 @@ func (s State) hadTraffic() bool { return s.serving() && s.BeenReady }
 
 // share returns the time at which some quarters of span have passed since the stop began.
 func (s State) share(span, quarters time.Duration) time.Duration {
-	if span == Never {
-		return Never
+	if span == clock.Never {
+		return clock.Never
 	}
 	return later(s.Began, span/4*quarters)
 }

@@ -36,10 +36,10 @@ type (
 		// tells other programs nothing.
 		FromImage bool
 
-		Window   time.Duration
-		LastCall time.Duration // half-way from the first stop signal to the end of the window
+		Grace   time.Duration
+		HalfWay time.Duration // half-way from the first stop signal to the end of the window
 		// The times at which three quarters of the timeout, and of the window, have gone.
-		ThreeQuarters, WindowThreeQuarters time.Duration
+		ThreeQuarters, GraceThreeQuarters time.Duration
 	}
 	// Follow makes what the service left behind the service.
 	Follow struct{}

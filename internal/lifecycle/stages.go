@@ -1,6 +1,10 @@
 package lifecycle
 
-import "time"
+import (
+	"time"
+
+	"github.com/drainit/drainit/internal/clock"
+)
 
 // Stage names a part of a stop that takes time. The supervisor has a handler for each.
 type Stage string
@@ -54,7 +58,7 @@ var (
 	postStop = stage{name: PostStop, phase: Finishing, end: hookEnd}
 )
 
-func endless(*step) time.Duration { return Never }
+func endless(*step) time.Duration { return clock.Never }
 
 func delayEnd(s *step) time.Duration {
 	if s.config.DrainDelay >= s.Timeout { // the timeout is automatic, and shorter than the one that the delay was meant for
@@ -68,14 +72,14 @@ func quietEnd(s *step) time.Duration { return min(s.now+longestQuiet, s.share(s.
 // connectionsEnd keeps the last quarter of the window for the stop signal. A
 // wait that the user did not ask for is shorter, and ends even if the window does not.
 func connectionsEnd(s *step) time.Duration {
-	end := s.share(s.Window, 3)
+	end := s.share(s.Grace, 3)
 	switch {
 	case s.config.DrainConnections == DrainPorts:
 		return end
-	case s.Window == Never:
+	case s.Grace == clock.Never:
 		return s.now + longestUnasked
 	}
-	return min(end, s.now+s.Window/2)
+	return min(end, s.now+s.Grace/2)
 }
 
 // waitsEnd keeps the last quarter of the timeout for the stop signal.

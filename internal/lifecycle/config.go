@@ -4,15 +4,12 @@
 package lifecycle
 
 import (
-	"math"
 	"syscall"
 	"time"
 
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/sigset"
 )
-
-// Never is a timeout or a deadline that does not come.
-const Never = time.Duration(math.MaxInt64)
 
 // LiveUntil is the point of a shutdown at which liveness flips.
 type LiveUntil string
@@ -79,4 +76,4 @@ type Config struct {
 }
 
 // later adds a duration to a time without passing Never.
-func later(t, d time.Duration) time.Duration { return t + min(d, Never-t) }
+func later(t, d time.Duration) time.Duration { return t + min(d, clock.Never-t) }

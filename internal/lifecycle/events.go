@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"syscall"
 
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/exit"
 )
 
@@ -156,8 +157,8 @@ func (Empty) apply(s *step) {
 
 func (e Reachable) apply(s *step) {
 	if e {
-		s.giveUpAt = Never
-	} else if s.Phase == Stopping && s.Timeout == Never {
+		s.giveUpAt = clock.Never
+	} else if s.Phase == Stopping && s.Timeout == clock.Never {
 		s.giveUpAt = min(s.giveUpAt, s.now+unreachablePatience)
 	}
 }
@@ -186,7 +187,7 @@ func (MemoryHigh) apply(s *step) {
 
 func (e StageEnded) apply(s *step) {
 	if ended := s.stage; ended != nil && ended.name == e.Stage {
-		s.stage, s.stageEnd = nil, Never
+		s.stage, s.stageEnd = nil, clock.Never
 		s.protected = s.protected || ended.name == Holds && s.holdTaken
 		s.after(ended.name, e.Failed)
 	}
@@ -201,7 +202,7 @@ func (Deadline) apply(s *step) {
 	case s.Phase == Killing && s.now >= s.giveUpAt:
 		s.finish()
 	case s.now >= s.repeatAt:
-		s.exited, s.runBegan, s.repeatAt = false, s.now, Never
+		s.exited, s.runBegan, s.repeatAt = false, s.now, clock.Never
 		s.do(Restart{})
 	case s.now >= s.stageEnd:
 		expired := s.stage.name
@@ -216,6 +217,6 @@ func (Deadline) apply(s *step) {
 		for s.reportAt <= s.now {
 			s.reportAt = later(s.reportAt, s.reportAt-s.Began)
 		}
-		s.do(Report{Late: s.now >= s.share(s.Window, 2)})
+		s.do(Report{Late: s.now >= s.share(s.Grace, 2)})
 	}
 }
