@@ -78,7 +78,7 @@ func (f *Forwarder) Classify(sig syscall.Signal, outside bool) lifecycle.Signal 
 	}
 	platform := outside && !f.terminal.Exists()
 	if !f.view.hasStarted() || f.view.blind() || service == 0 {
-		event.Graceful = known.Identify("", f.view.options.Command, nil).Stop == sig
+		event.Graceful = known.Identify(known.Seen{Args: f.view.options.Command}, nil).Stop == sig
 		event.FromImage = platform && (!f.view.hasStarted() || service == 0 && !f.stopper.following)
 		return event
 	}

@@ -164,7 +164,7 @@ func (l *ledger) reaped(e reaper.Exit, service bool) (_ lifecycle.Ending, counts
 		m.PID, m.Ending = e.PID, lifecycle.Ending{PID: e.PID, Name: e.Name, Role: lifecycle.Program}
 		if !service { // no look has found its turn, so whatever signal it died of was not drainit's
 			m.Ending.Role = lifecycle.Wrapper
-			if known.Identify(e.Name, nil, nil).Kind == known.Idler {
+			if known.Identify(known.Seen{Name: e.Name}, nil).Kind == known.Idler {
 				m.Ending.Role = lifecycle.Idler
 			}
 		}

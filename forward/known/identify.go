@@ -15,11 +15,20 @@ type Identity struct {
 	Command string
 	// Args follow the command.
 	Args []string
+	// Emulated means that an emulator runs it, so its signal masks are not its own.
+	Emulated bool
 }
 
-// Identify looks a process up by its name and arguments. Each of launchers is
-// the name of a command or a script that the user has called one.
-func Identify(name string, args, launchers []string) Identity {
+// Seen is what /proc shows of a process. Any part may be missing.
+type Seen struct {
+	Name, Executable string
+	Args             []string
+}
+
+// Identify looks a process up. Each of launchers is the name of a command or a
+// script that the user has called one.
+func Identify(seen Seen, launchers []string) Identity {
+	name, args := seen.Name, seen.Args
 	id := Identity{Command: firstWord(name)}
 	if len(args) > 1 && path.Base(args[0]) == "busybox" {
 		args = args[1:]
@@ -76,11 +85,13 @@ func (id Identity) script() string {
 
 func isOperand(arg string) bool { return !strings.HasPrefix(arg, "-") }
 
-// ShowsHandlers reports whether the process's runtime catches stop signals
-// whether or not the program does anything with them.
-func (id Identity) ShowsHandlers() bool {
-	return slices.Contains(names{"node", "nodejs", "bun", "deno", "java", "dotnet", "php", "ruby"}, unversioned(id.Command))
+var runtimes = map[string]process.Runtime{
+	"node": process.Node, "nodejs": process.Node, "bun": process.Node, "deno": process.Node, "java": process.JVM,
+	"dotnet": process.DotNet, "php": process.PHP, "ruby": process.Ruby, "python": process.Python,
 }
 
-// IsPython reports whether the process shows a handler for SIGINT that its author did not write.
-func (id Identity) IsPython() bool { return unversioned(id.Command) == "python" }
+// Runtime returns the interpreter that the process runs on, or "". Go has no name to be known by.
+func (id Identity) Runtime() process.Runtime { return runtimes[unversioned(id.Command)] }
+
+// IsBash reports whether the process is bash, under whatever name.
+func (id Identity) IsBash() bool { return id.Command == "bash" }

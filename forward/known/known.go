@@ -33,6 +33,8 @@ type Program struct {
 	// Title, unless empty, is a text that it writes over its first argument.
 	Title string
 
+	// Manages means that its children do the work, and that it kills those which take too long.
+	Manages bool
 	// OwnScript means that a launcher runs its command through a script of its own.
 	OwnScript bool
 	// Unwatched means that it stops and continues its descendants itself.
@@ -78,7 +80,7 @@ var table = []Program{
 	{Names: names{"make"}, Stop: syscall.SIGTERM, Certain: true}, // it passes on no other
 	// runforever in its supervisord.py, which looks for signals once a second
 	// It takes one signal a second, and the freeze has sent it a SIGCHLD first.
-	{Names: names{"supervisord"}, Script: true, ActsWithin: 2500 * time.Millisecond},
+	{Names: names{"supervisord"}, Script: true, Manages: true, ActsWithin: 2500 * time.Millisecond},
 
 	// nginx.org/en/docs/control.html
 	{Kind: Server, Names: names{"nginx", "nginx-debug", "openresty"}, Stop: syscall.SIGQUIT},

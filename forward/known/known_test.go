@@ -12,7 +12,7 @@ import (
 // identify reads "COMM: ARG|ARG".
 func identify(text string, launchers ...string) Identity {
 	name, args, _ := strings.Cut(text, "= ")
-	return Identify(name, strings.Split(args, "|"), launchers)
+	return Identify(Seen{Name: name, Args: strings.Split(args, "|")}, launchers)
 }
 
 func TestKinds(t *testing.T) {
@@ -71,7 +71,7 @@ func TestOneCommand(t *testing.T) {
 		"a; b": false, "a && b": false, "a &": false, "a\nb": false, "(a)": false, `a "$(b)"`: false, "a `b`": false, ". ./run.sh": false, "eval $X": false,
 		`a "it's"; b`: false,
 	} {
-		if got := Identify("sh", []string{"sh", "-ec", script}, nil).RunsOneCommand(); got != want {
+		if got := Identify(Seen{Name: "sh", Args: []string{"sh", "-ec", script}}, nil).RunsOneCommand(); got != want {
 			t.Errorf("%q: %v", script, got)
 		}
 	}

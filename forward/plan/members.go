@@ -30,7 +30,28 @@ func changedMembers(live []*note) (changed []Member) {
 		if above := n.parent; above != nil {
 			m.Above, e.Parent, e.ParentHadSignal = above.PID, above.Name, above.ending.Sent != 0 && !above.ending.Script
 		}
-		feigned := n.mayFeign() || n.known().IsPython() && e.Sent.Has(syscall.SIGINT)
+		feigned := n.mayFeign() || n.runtime() == process.Python && e.Sent.Has(syscall.SIGINT)
+		e.Runtime, e.Leftover = n.runtime(), n.Top && !n.service && n.parent == nil && n.first == 1
+		if n.parent != nil {
+			e.ParentManages = n.parent.known().Manages
+		}
+		if n.told.Role == 0 {
+			e.Listens = n.listens()
+		}
+		if e.Sent != n.told.Sent || n.told.Role == 0 {
+			switch sig := syscall.SIGTERM; {
+			case !n.Masks:
+				e.Handler = process.UnknownHandler
+			case n.Ignored.Has(sig):
+				e.Handler = process.IgnoresSignal
+			case !n.handled && !n.handles(sig):
+				e.Handler = process.NoHandler
+			case feigned:
+				e.Handler = process.RuntimeHandler
+			default:
+				e.Handler = process.OwnHandler
+			}
+		}
 		// With a handler of its own, and no parent that could send a second signal, it chose to.
 		m.Reraises = m.Reraises || n.handled && !e.ParentHadSignal && !feigned
 		if m.Ending = *e; m.Ending != n.told {

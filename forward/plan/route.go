@@ -62,38 +62,6 @@ func (v Survey) IsUnhandled(pid int, sig syscall.Signal) bool {
 		!slices.ContainsFunc(programs(v.notes[pid], sig), func(n *note) bool { return n.handles(sig) && n.known().Feigns != sig })
 }
 
-// Server is a process that listens.
-type Server struct {
-	Listeners []uint64 // inodes
-	// Unreadable means that its descriptors are unknown, so it may have any listener.
-	Unreadable bool
-	// Cuts means that its stop signal would cut the requests in flight.
-	Cuts bool
-	// Known means that the table says so, and so that another server may stand in front of it.
-	Known bool
-}
-
-// Servers returns the processes that listen, less those that only share a parent's sockets.
-func (v Survey) Servers() (servers []Server) {
-	var visit func(notes []*note, above []uint64, answered bool)
-	visit = func(notes []*note, above []uint64, answered bool) {
-		for _, n := range notes {
-			if n.isShell() || n.isLauncher() && len(n.children) > 0 || n.isIdler() {
-				visit(n.children, above, answered)
-				continue
-			}
-			handled := answered || !n.Masks || n.handles(syscall.SIGTERM) || n.known().Stop != 0 && n.handles(n.known().Stop)
-			own := slices.DeleteFunc(slices.Clone(n.details().Listeners(n.Process)), func(inode uint64) bool { return slices.Contains(above, inode) })
-			if _, readable := n.details().Files(n.Process); len(own) > 0 || !readable {
-				servers = append(servers, Server{own, !readable, n.known().CutsRequests || !handled && !n.Ignored.Has(syscall.SIGTERM), n.known().CutsRequests})
-			}
-			visit(n.children, slices.Concat(above, own), handled)
-		}
-	}
-	visit(v.tops, nil, false)
-	return servers
-}
-
 // Signalled returns the processes that drainit has told to stop, and that can be
 // sent more. A repeat of the request leaves out those that have only just had it.
 func (p *Planner) Signalled(now time.Duration, repeat bool) (found []process.Process) {

@@ -142,7 +142,7 @@ func (n *note) known() *known.Identity {
 	}
 	if n.identity == nil {
 		args := n.details().Args(n.Process)
-		identity := known.Identify(n.Name, args, n.tree.options.Launchers)
+		identity := known.Identify(known.Seen{Name: n.Name, Executable: n.details().Executable(n.Process), Args: args}, n.tree.options.Launchers)
 		n.identity, n.loading = &identity, slices.Equal(args, []string{""})
 	}
 	return n.identity
@@ -168,9 +168,14 @@ func (n *note) handles(sig syscall.Signal) bool {
 }
 
 // mayFeign reports whether n's handlers may be only its runtime's. Go's catches nearly every signal.
-func (n *note) mayFeign() bool {
+func (n *note) mayFeign() bool { return n.runtime() != "" && n.runtime() != process.Python }
+
+func (n *note) runtime() process.Runtime {
 	const most = 40
-	return n.known().ShowsHandlers() || bits.OnesCount64(uint64(n.Caught)) >= most && !n.isShell()
+	if bits.OnesCount64(uint64(n.Caught)) >= most && !n.isShell() {
+		return process.Go
+	}
+	return n.known().Runtime()
 }
 
 func (n *note) listens() bool { return len(n.details().Listeners(n.Process)) > 0 }

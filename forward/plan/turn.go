@@ -181,7 +181,7 @@ func (s *step) hasHandler(command *note) bool {
 			return false
 		case n.loading && (n.State == process.Running || n.State == process.Uninterruptible): // an exec resets handlers after the name
 			return false
-		case n.known().IsPython() && sig == syscall.SIGINT:
+		case n.runtime() == process.Python && sig == syscall.SIGINT:
 			sig = syscall.SIGTERM
 		}
 		n.hadHandler = n.hadHandler || n.handles(sig) || !n.Masks && n.Threads > 1 // as Go, Node and the JVM would show

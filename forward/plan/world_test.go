@@ -168,6 +168,8 @@ func (w *world) Args(p process.Process) []string {
 	return []string{""}
 }
 
+func (w *world) Executable(process.Process) string { return "" }
+
 func (w *world) WaitChannel(p process.Process) string {
 	if p.State == process.Stopped {
 		return "do_signal_stop"

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sigset"
 )
 
@@ -44,6 +45,12 @@ type Ending struct {
 	PID          int
 	Name, Parent string
 	Role         Role
+
+	Runtime       process.Runtime
+	Handler       process.Handler // for its stop signal, when it had that or else when the stop began
+	Listens       bool            // when the stop began
+	Leftover      bool            // it was an orphan before the stop, as a daemon is
+	ParentManages bool            // its parent is a known process manager
 
 	Sent            sigset.Set // the stop signals that it had
 	Unhandled       bool       // it had no handler for the last of them

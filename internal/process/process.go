@@ -48,6 +48,32 @@ type Process struct {
 // signal counts, because that is how signalfd receives one.
 func (p Process) Handles(sig syscall.Signal) bool { return (p.Caught | p.Blocked).Has(sig) }
 
+// Runtime is the interpreter or language runtime that a process runs on.
+type Runtime string
+
+// The runtimes that bear on a stop. Any other is "".
+const (
+	Go     Runtime = "Go"
+	Node   Runtime = "Node" // and Bun and Deno
+	JVM    Runtime = "JVM"
+	DotNet Runtime = ".NET"
+	PHP    Runtime = "PHP"
+	Ruby   Runtime = "Ruby"
+	Python Runtime = "Python"
+)
+
+// Handler is what is known of a process's handler for one signal.
+type Handler int
+
+// The answers.
+const (
+	UnknownHandler Handler = iota // the kernel or an emulator hides it
+	NoHandler                     // the signal would end it
+	IgnoresSignal
+	RuntimeHandler // its runtime shows one, whether or not the program has its own
+	OwnHandler
+)
+
 // File is an open descriptor.
 type File struct {
 	FD    int
@@ -61,6 +87,8 @@ func (f File) Reads() bool { return f.Flags&3 == 0 }
 // Details answers the questions about a process that cost too much to ask of all.
 type Details interface {
 	Args(Process) []string
+	// Executable returns the path of the file that it runs, or "".
+	Executable(Process) string
 	// WaitChannel returns the kernel function that it sleeps in, or "".
 	WaitChannel(Process) string
 	ThreadStates(Process) []State

@@ -63,6 +63,20 @@ func Args(pid int) []string {
 	return strings.Split(strings.TrimRight(string(cmdline), "\x00"), "\x00")
 }
 
+// Executable is part of process.Details.
+func (d *Details) Executable(p process.Process) string {
+	if !d.shows(p) {
+		return ""
+	}
+	return Executable(p)
+}
+
+// Executable returns the path of the file that p runs, or "".
+func Executable(p process.Process) (path string) {
+	asOwner(p, func() { path, _ = os.Readlink(livingDir(p) + "exe") })
+	return strings.TrimSuffix(path, " (deleted)")
+}
+
 // WaitChannel is part of process.Details.
 func (d *Details) WaitChannel(p process.Process) string {
 	return remember(d, d.channels, p, func() string {
