@@ -28,7 +28,7 @@ func (j *journal) complete() {
 	j.outOfMemory()
 	j.health()
 	outcome, code, endings := j.state.Outcome(), j.state.ExitCode(), j.state.Endings()
-	level := [...]logging.Level{logging.InfoLevel, logging.WarnLevel, logging.ErrorLevel, logging.ErrorLevel}[outcome]
+	level := [...]logging.Level{logging.InfoLevel, logging.InfoLevel, logging.InfoLevel, logging.WarnLevel, logging.ErrorLevel, logging.ErrorLevel}[outcome]
 	// A command that exits by itself says all in its code, and Ctrl-C is no crash.
 	crashed := j.ended.Signal != 0 && (j.ended.Signal != syscall.SIGINT || !j.terminal.Exists())
 	if j.stopLevel() == logging.DebugLevel && !crashed && !j.state.Killed {
@@ -38,6 +38,9 @@ func (j *journal) complete() {
 	message := "stopped in " + logging.Round(j.elapsed()) + " with exit code " + strconv.Itoa(code)
 	if j.state.EndedScript() {
 		message += ", since drainit ended a script and the rest of it did not run"
+	}
+	if j.state.OutputDiscarded {
+		message += ", and some output was discarded, because the script that was to read it had been paused"
 	}
 	var programs [][]logging.Field
 	fix := ""

@@ -35,6 +35,8 @@ type (
 	Ended struct{ Ending }
 	// HoldTaken means that the service protects its work with holds.
 	HoldTaken struct{}
+	// OutputDiscarded means that drainit has emptied a full pipe whose reader, a shell, was paused.
+	OutputDiscarded struct{}
 	// Empty means that nothing is left to wait for.
 	Empty struct{}
 	// Reachable is false if all that is left is beyond drainit's signals.
@@ -148,6 +150,8 @@ func (e Ended) apply(s *step) {
 }
 
 func (HoldTaken) apply(s *step) { s.holdTaken = true }
+
+func (OutputDiscarded) apply(s *step) { s.OutputDiscarded = true }
 
 func (Empty) apply(s *step) {
 	if s.Phase > Running && s.Phase < Finishing {

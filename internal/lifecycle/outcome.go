@@ -18,14 +18,18 @@ type Outcome int
 
 // The outcomes, from best to worst.
 const (
-	Clean  Outcome = iota // it ended by its own doing, or held no work
-	Cut                   // it died of the signal without acting on it
-	Failed                // it exited with a failure, or crashed
-	Killed                // by SIGKILL, from anyone
+	Clean   Outcome = iota // it acted on the signal and ended well, or held no work
+	Drained                // the signal ended a server that had no request in flight
+	Unknown                // drainit cannot tell
+	Cut                    // a request was in flight, or a worker died of the signal without acting on it
+	Failed                 // it exited with a failure, or crashed
+	Killed                 // by SIGKILL
 )
 
 // The names are public: see docs/logs.md.
-func (o Outcome) String() string { return [...]string{"clean", "cut", "failed", "killed"}[o] }
+func (o Outcome) String() string {
+	return [...]string{"clean", "drained", "unknown", "cut", "failed", "killed"}[o]
+}
 
 // Role is what a process's end says about the work.
 type Role int

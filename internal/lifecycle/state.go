@@ -58,6 +58,8 @@ type State struct {
 	Killed     bool
 	checksPass bool
 
+	OutputDiscarded bool
+
 	waits    []stage // those still to come
 	stage    *stage  // the one in hand, or nil
 	stageEnd time.Duration

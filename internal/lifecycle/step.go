@@ -151,7 +151,8 @@ func (s *step) signal(order Order) {
 // finish follows the end of the last descendant.
 func (s *step) finish() {
 	s.Phase, s.stage, s.stageEnd = Finishing, nil, clock.Never
-	if !s.config.PostStop || !s.Started || !s.enter(&postStop) {
+	cancelled := !s.Started && s.Cause == Requested // a failed start is an end too, of which a sidecar must hear
+	if !s.config.PostStop || cancelled || !s.enter(&postStop) {
 		s.exit()
 	}
 }
