@@ -1,45 +1,41 @@
 package logging
 
 import (
-	"bytes"
 	"strconv"
 	"time"
+
+	"go.uber.org/zap/zapcore"
 )
 
 // Field is one key and value of a JSON line. The zero value is left out.
-type Field struct {
-	key   string
-	value value
-}
-
-// value is one of the five types below.
-type value interface{ isValue() }
-
-type (
-	text   string
-	number int64
-	truth  bool
-	list   []object
-	// object keeps its keys in order, which a map would not.
-	object []Field
-)
-
-func (text) isValue()   {}
-func (number) isValue() {}
-func (truth) isValue()  {}
-func (list) isValue()   {}
-func (object) isValue() {}
+// zap's own constructors are in its root package, so the ones below replace them.
+type Field = zapcore.Field
 
 const hintKey = "hint"
 
+var omitted = Field{Type: zapcore.SkipType}
+
 // String returns a text field, which is left out when empty.
-func String(key, value string) Field { return Field{key, text(value)} }
+func String(key, value string) Field {
+	if value == "" {
+		return omitted
+	}
+	return Field{Key: key, Type: zapcore.StringType, String: value}
+}
 
 // Int returns a number field.
-func Int[N int | int64](key string, value N) Field { return Field{key, number(value)} }
+func Int[N int | int64](key string, value N) Field {
+	return Field{Key: key, Type: zapcore.Int64Type, Integer: int64(value)}
+}
 
 // Bool returns a true or false field.
-func Bool(key string, value bool) Field { return Field{key, truth(value)} }
+func Bool(key string, value bool) Field {
+	field := Field{Key: key, Type: zapcore.BoolType}
+	if value {
+		field.Integer = 1
+	}
+	return field
+}
 
 // Millis returns a duration as a number of milliseconds.
 func Millis(key string, d time.Duration) Field { return Int(key, d.Milliseconds()) }
@@ -47,44 +43,53 @@ func Millis(key string, d time.Duration) Field { return Int(key, d.Milliseconds(
 // Hint returns the field that says how to fix what the line reports.
 func Hint(fix string) Field { return String(hintKey, fix) }
 
-// List returns an array with one object for each list of fields.
-func List(key string, lists [][]Field) Field {
-	objects := make(list, len(lists))
-	for i, fields := range lists {
-		objects[i] = fields
+func hintIn(fields []Field) (fix string) {
+	for _, field := range fields {
+		if field.Key == hintKey {
+			fix = field.String
+		}
 	}
-	return Field{key, objects}
+	return fix
 }
 
-// MarshalJSON leaves line ends between its parts, which the encoder that calls it removes.
-func (o object) MarshalJSON() ([]byte, error) {
-	out := bytes.NewBufferString("{")
-	to := newEncoder(out)
-	for _, f := range o {
-		if f.value == nil || f.value == text("") {
-			continue
+// List returns an array with one object for each list of fields.
+func List(key string, objects [][]Field) Field {
+	array := zapcore.ArrayMarshalerFunc(func(to zapcore.ArrayEncoder) error {
+		for _, fields := range objects {
+			_ = to.AppendObject(object(fields))
 		}
-		if out.Len() > 1 {
-			out.WriteByte(',')
-		}
-		_ = to.Encode(f.key)
-		out.WriteByte(':')
-		if err := to.Encode(f.value); err != nil {
-			return nil, err
+		return nil
+	})
+	return Field{Key: key, Type: zapcore.ArrayMarshalerType, Interface: array}
+}
+
+// inline returns one field that writes all of fields in its place.
+func inline(fields []Field) Field {
+	return Field{Type: zapcore.InlineMarshalerType, Interface: object(fields)}
+}
+
+type object []Field
+
+// MarshalLogObject skips a zero Field. zap would panic on it, and a panic in
+// PID 1 ends the container.
+func (o object) MarshalLogObject(to zapcore.ObjectEncoder) error {
+	for _, field := range o {
+		if field.Type != zapcore.UnknownType {
+			field.AddTo(to)
 		}
 	}
-	return append(out.Bytes(), '}'), nil
+	return nil
 }
 
 func labelsField(labels []Label) Field {
 	if len(labels) == 0 {
-		return Field{}
+		return omitted
 	}
 	var fields object
 	for _, label := range labels {
 		fields = append(fields, String(label.Name, label.Value))
 	}
-	return Field{"logging.googleapis.com/labels", fields}
+	return Field{Key: "logging.googleapis.com/labels", Type: zapcore.ObjectMarshalerType, Interface: fields}
 }
 
 // Round returns d at a precision that suits a message.

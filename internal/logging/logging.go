@@ -1,33 +1,30 @@
 // Package logging writes drainit's own lines to stderr without ever waiting
-// for it.
+// for it. It uses zapcore alone, because zap's root package imports net/http,
+// which would add 1.5 MB to the binary.
 package logging
 
 import (
-	"encoding/json"
-	"io"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/internal/hint"
 )
 
-// Level is a line's severity.
-type Level int
+// Level is a line's severity. The zero value is InfoLevel.
+type Level = zapcore.Level
 
-// The levels. The zero value is the default.
+// The four of zap's levels that drainit uses.
 const (
-	DebugLevel Level = iota - 1
-	InfoLevel
-	WarnLevel
-	ErrorLevel
+	DebugLevel = zapcore.DebugLevel
+	InfoLevel  = zapcore.InfoLevel
+	WarnLevel  = zapcore.WarnLevel
+	ErrorLevel = zapcore.ErrorLevel
 )
-
-// String returns Cloud Logging's name for the level.
-func (l Level) String() string { return [...]string{"DEBUG", "INFO", "WARNING", "ERROR"}[l-DebugLevel] }
 
 // Format is how lines are written.
 type Format string
@@ -56,6 +53,7 @@ type Options struct {
 type Logger struct {
 	options Options
 	queue   *queue
+	core    zapcore.Core // nil when lines are written as text
 }
 
 // New returns a logger. It costs nothing until the first line.
@@ -87,11 +85,11 @@ func (l *Logger) Fail(event Event, err error, fields ...Field) {
 }
 
 // Verbose reports whether debug lines are written.
-func (l *Logger) Verbose() bool { return l.options.Level <= DebugLevel }
+func (l *Logger) Verbose() bool { return l.options.Level.Enabled(DebugLevel) }
 
 // Log writes one event at the given level.
 func (l *Logger) Log(level Level, event Event, message string, fields ...Field) {
-	if level < l.options.Level {
+	if !l.options.Level.Enabled(level) {
 		return
 	}
 	if l.queue == nil {
@@ -100,20 +98,12 @@ func (l *Logger) Log(level Level, event Event, message string, fields ...Field) 
 	if dropped := l.queue.takeDropped(); dropped > 0 {
 		l.Warn(LinesDropped, "dropped "+strconv.Itoa(dropped)+" log lines while stderr was full")
 	}
-	if l.options.Format == JSON {
-		_ = newEncoder(l.queue).Encode(append(object{
-			String("severity", level.String()), String("time", time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")),
-			String("logger", "drainit"), String("message", message), labelsField(l.options.Labels), String("event", string(event)),
-		}, fields...))
+	if l.core == nil {
+		_, _ = l.queue.Write(AsText(message, hintIn(fields)))
 		return
 	}
-	fix := ""
-	for _, field := range fields {
-		if hint, is := field.value.(text); is && field.key == hintKey {
-			fix = string(hint)
-		}
-	}
-	_, _ = l.queue.Write(AsText(message, fix))
+	entry := zapcore.Entry{Level: level, Time: time.Now().UTC(), LoggerName: "drainit", Message: message}
+	_ = l.core.Write(entry, []Field{String("event", string(event)), inline(fields)})
 }
 
 // AsText returns a message, and its hint if it has one, as lines for a person.
@@ -134,18 +124,32 @@ func (l *Logger) Flush() {
 
 func (l *Logger) open() {
 	l.queue = newQueue(l.options.Descriptor)
-	if l.options.Format == Auto {
-		l.options.Format = JSON
-		if _, err := unix.IoctlGetTermios(l.options.Descriptor, unix.TCGETS); err == nil {
-			l.options.Format = Text
-		}
+	if l.options.Format == JSON || l.options.Format == Auto && !isTerminal(l.options.Descriptor) {
+		encoder := zapcore.NewJSONEncoder(zapcore.EncoderConfig{
+			LevelKey:    "severity",
+			EncodeLevel: encodeSeverity,
+			TimeKey:     "time",
+			EncodeTime:  zapcore.TimeEncoderOfLayout("2006-01-02T15:04:05.000000Z"),
+			NameKey:     "logger",
+			MessageKey:  "message",
+		})
+		labelsField(l.options.Labels).AddTo(encoder)
+		l.core = zapcore.NewCore(encoder, zapcore.AddSync(l.queue), l.options.Level)
 	}
 }
 
-func newEncoder(to io.Writer) *json.Encoder {
-	encoder := json.NewEncoder(to)
-	encoder.SetEscapeHTML(false)
-	return encoder
+func isTerminal(fd int) bool {
+	_, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	return err == nil
+}
+
+// encodeSeverity uses Cloud Logging's names, which has WARNING where zap has WARN.
+func encodeSeverity(level Level, to zapcore.PrimitiveArrayEncoder) {
+	if level == WarnLevel {
+		to.AppendString("WARNING")
+	} else {
+		to.AppendString(level.CapitalString())
+	}
 }
 
 // Printable escapes what could end a line or steer a terminal.
