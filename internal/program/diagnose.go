@@ -25,7 +25,8 @@ func inspect(name, dir string) file {
 	f := file{name: name, dir: dir}
 	var info unix.Stat_t
 	_ = unix.Stat(Within(dir, name), &info)
-	if f.mode = info.Mode; f.mode&unix.S_IFMT == unix.S_IFREG { // opening a FIFO would block
+	f.mode = info.Mode
+	if f.mode&unix.S_IFMT == unix.S_IFREG { // opening a FIFO would block
 		f.head, _ = procfs.ReadFile(Within(dir, name), make([]byte, 2048))
 	}
 	return f

@@ -5,6 +5,7 @@ import (
 
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/shellwords"
 )
 
 const useShell = "no shell runs this command: write sh -c '...' to have one"
@@ -69,74 +70,44 @@ func lexCommand(line string, how reading) ([]word, error) {
 	return words, nil
 }
 
-const operators = "&|;<>()`\n"
-
 func lex(line string, how reading) (words []word, err error) {
-	between := true
-	for rest := strings.ReplaceAll(strings.TrimSpace(line), "\r\n", "\n"); rest != ""; {
-		var p piece
-		switch {
-		case strings.HasPrefix(rest, "\\\n"):
-			rest = rest[2:]
-			continue
-		case how != asValue && strings.IndexByte(operators, rest[0]) >= 0:
-			return nil, errOperator
-		case strings.IndexByte(" \t\r\n", rest[0]) >= 0:
-			between, rest = true, rest[1:]
-			continue
-		case how == asTemplate && strings.HasPrefix(rest, "$${"):
-			p.text, rest = "${", rest[3:]
-		case how == asTemplate && strings.HasPrefix(rest, "${"):
-			p.reference = true
-			p.text, rest, err = environ.CutReference(rest)
-		default:
-			p.text, rest, err = cutLiteral(rest)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if between {
-			words, between = append(words, nil), false
+	inWord := false
+	add := func(p piece) {
+		if !inWord {
+			words, inWord = append(words, nil), true
 		}
 		words[len(words)-1] = append(words[len(words)-1], p)
 	}
-	return words, nil
-}
-
-// cutLiteral reads one quoted string, one escaped byte or a run of plain bytes.
-func cutLiteral(text string) (literal, rest string, err error) {
-	switch text[0] {
-	case '\\':
-		if len(text) > 1 {
-			return text[1:2], text[2:], nil
+	rest := strings.ReplaceAll(strings.TrimSpace(line), "\r\n", "\n")
+	for rest != "" {
+		if how == asTemplate && strings.HasPrefix(rest, "$${") {
+			add(piece{text: "${"})
+			rest = rest[len("$${"):]
+			continue
 		}
-	case '\'':
-		if literal, rest, closed := strings.Cut(text[1:], "'"); closed {
-			return literal, rest, nil
-		}
-	case '"':
-		var out []byte
-		for i := 1; i < len(text); i++ {
-			switch {
-			case text[i] == '"':
-				return string(out), text[i+1:], nil
-			case strings.HasPrefix(text[i:], "\\\n"):
-				i++
-			case text[i] == '\\' && i+1 < len(text) && strings.IndexByte("$`\"\\", text[i+1]) >= 0:
-				i++
-				out = append(out, text[i])
-			default: // any other backslash stays, as in a shell
-				out = append(out, text[i])
+		if how == asTemplate && strings.HasPrefix(rest, "${") {
+			reference := piece{reference: true}
+			reference.text, rest, err = environ.CutReference(rest)
+			if err != nil {
+				return nil, err
 			}
+			add(reference)
+			continue
 		}
-	default:
-		end := 1
-		for end < len(text) && strings.IndexByte(operators+" \t\r$\\'\"", text[end]) < 0 {
-			end++
+		var token shellwords.Token
+		token, rest = shellwords.Cut(rest)
+		switch {
+		case token.Kind == shellwords.Unclosed:
+			return nil, errUnmatched
+		case token.Kind == shellwords.Operator && how != asValue:
+			return nil, errOperator
+		case token.Kind == shellwords.Blank, token.Kind == shellwords.Operator && token.Text == "\n":
+			inWord = false
+		case token.Kind != shellwords.Continuation:
+			add(piece{text: token.Text})
 		}
-		return text[:end], text[end:], nil
 	}
-	return "", "", errUnmatched
+	return words, nil
 }
 
 // Quote returns words as a command line that a shell reads back unchanged.

@@ -107,7 +107,8 @@ func (w word) expand(env environ.Env) (_ string, err error) {
 				return "", err
 			}
 		}
-		if out.WriteString(p.text); out.Len() > environ.MaxExpansion {
+		out.WriteString(p.text)
+		if out.Len() > environ.MaxExpansion {
 			return "", environ.ErrTooMuch
 		}
 	}
@@ -125,7 +126,8 @@ func (a *arguments) add(text string, err error) error {
 	if err != nil {
 		return err
 	}
-	if a.size += len(text) + 1; a.size > environ.MaxExpansion {
+	a.size += len(text) + 1
+	if a.size > environ.MaxExpansion {
 		return environ.ErrTooMuch
 	}
 	a.words = append(a.words, text)
