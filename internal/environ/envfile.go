@@ -23,7 +23,7 @@ func readDotenv(lines []string) (e entry, extra int, err error) {
 	// Inside quotes a # is no comment, so start again from the whole line.
 	e.quote = e.Value[0]
 	opening := strings.IndexByte(lines[0], e.quote)
-	e.Value, extra, err = readQuoted(e.quote, lines[0][opening+1:], lines[1:])
+	e.Value, extra, err = readQuoted(lines[0][opening:], lines[1:], closeDotenv)
 	return e, extra, err
 }
 
@@ -39,26 +39,18 @@ func withoutComment(line string) string {
 	return line
 }
 
-// readQuoted returns the text up to the closing quote, on line or a following one.
-func readQuoted(quote byte, line string, following []string) (value string, extra int, err error) {
-	var out strings.Builder
+// closeDotenv is the quoteCloser of env files, where the first quote that is not
+// escaped closes the value, and only a comment may follow it.
+func closeDotenv(quote byte, line string, first bool) (inside string, closed bool, err error) {
 	inside, after, closed := cutAtQuote(quote, line)
-	for ; !closed; extra++ {
-		if extra == len(following) {
-			return "", 0, errUnclosed
-		}
-		out.WriteString(inside + "\n")
-		inside, after, closed = cutAtQuote(quote, following[extra])
-	}
 	switch {
-	// Text hard after a later line's quote shows that it opens the next value, as in B="#fff".
-	case extra > 0 && strings.TrimSpace(withoutComment(after)) != "":
-		return "", 0, errUnclosed
+	// Text right after a later line's quote shows that it opens the next value, as in B="#fff".
+	case !first && strings.TrimSpace(withoutComment(after)) != "":
+		err = errUnclosed
 	case !isBlankOrComment(after):
-		return "", 0, hint.New("text follows the closing quote",
-			`if the quotes belong to the value, wrap it in the other kind, or write \" inside double quotes`)
+		err = hint.New(textAfterQuote, `if the quotes belong to the value, wrap it in the other kind, or write \" inside double quotes`)
 	}
-	return out.String() + inside, extra, nil
+	return inside, closed, err
 }
 
 // cutAtQuote cuts line at the first quote that is not escaped, and drops the

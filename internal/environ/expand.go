@@ -59,7 +59,8 @@ func CutReference(text string) (reference, rest string, err error) {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return text[:i+1], text[i+1:], nil
 			}
 		}
@@ -134,7 +135,8 @@ func (x expander) resolve(reference string) (string, error) {
 	if !isPlainName(name) || modified && !hasDefault && !demanded {
 		return "", x.malformed("a ${...} is not in a form that drainit expands")
 	}
-	if x.depth++; x.depth > maxDepth {
+	x.depth++
+	if x.depth > maxDepth {
 		return "", hint.With(fmt.Errorf("its defaults are nested over the limit of %d deep", maxDepth), "set a variable for the inner part first")
 	}
 	if x.lookup == nil {

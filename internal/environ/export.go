@@ -69,37 +69,27 @@ func readExport(lines []string) (e entry, extra int, err error) {
 	case !IsName(e.Name):
 		err = errName
 	case startsWithQuote(e.Value):
-		e.Value, extra, err = unquote(strings.TrimLeft(value, blanks), lines[1:])
+		e.Value, extra, err = readQuoted(strings.TrimLeft(value, blanks), lines[1:], closeExport)
 	default:
 		e.LooksCommented = strings.Contains(strings.ReplaceAll(value, "\t", " "), " # ")
 	}
 	return e, extra, err
 }
 
-// unquote returns what lies between the quote that starts first and the same
-// quote at the end of that line or a later one.
-func unquote(first string, following []string) (value string, extra int, err error) {
-	quote, line := first[:1], first[1:]
-	var out strings.Builder
-	for ; ; extra++ {
-		if inner, closed := strings.CutSuffix(strings.TrimRight(line, blanks), quote); closed {
-			// NAME="x" on a later line ends in a quote too, but closes nothing.
-			if extra > 0 && opensValue(inner, quote) {
-				break
-			}
-			return out.String() + inner, extra, nil
-		}
-		if extra == 0 && strings.Contains(line, quote) {
-			return "", 0, hint.New("text follows the closing quote",
-				"put a comment on its own line; if the quotes belong to the value, wrap it in the other kind")
-		}
-		if extra == len(following) || extra > 0 && opensValue(line, quote) {
-			break
-		}
-		out.WriteString(line + "\n")
-		line = following[extra]
+// closeExport is the quoteCloser of a hook's exports. Nothing is escaped there, so
+// only a quote at the end of a line closes the value: A="{"k":"v"}" is whole.
+func closeExport(quote byte, line string, first bool) (inside string, closed bool, err error) {
+	inside, closed = strings.CutSuffix(strings.TrimRight(line, blanks), string(quote))
+	if !closed {
+		inside = line
 	}
-	return "", 0, errUnclosed
+	switch {
+	case !first && opensValue(inside, string(quote)): // NAME="x" on a later line closes nothing
+		err = errUnclosed
+	case first && !closed && strings.IndexByte(line, quote) >= 0:
+		err = hint.New(textAfterQuote, "put a comment on its own line; if the quotes belong to the value, wrap it in the other kind")
+	}
+	return inside, closed, err
 }
 
 func opensValue(line, quote string) bool {

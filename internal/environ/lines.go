@@ -18,6 +18,8 @@ const (
 
 	byteOrderMark = "\uFEFF"
 	blanks        = " \t"
+
+	textAfterQuote = "text follows the closing quote"
 )
 
 var (
@@ -48,7 +50,8 @@ func scan(text string, read entryReader) ([]entry, error) {
 	}
 	lines := strings.Split(strings.TrimPrefix(text, byteOrderMark), "\n")
 	for i, line := range lines {
-		if lines[i] = strings.TrimRight(line, "\r"); strings.Contains(lines[i], "\r") {
+		lines[i] = strings.TrimRight(line, "\r")
+		if strings.Contains(lines[i], "\r") {
 			return nil, lineError(i+1, hint.New("it has a carriage return that does not end a line", "save it with LF or CRLF line endings"))
 		}
 	}
@@ -64,13 +67,38 @@ func scan(text string, read entryReader) ([]entry, error) {
 		if err == nil {
 			err = e.check()
 		}
-		if e.line = i + 1; err != nil {
+		e.line = i + 1
+		if err != nil {
 			return nil, lineError(e.line, err)
 		}
 		entries = append(entries, e)
 		i += extra
 	}
 	return entries, nil
+}
+
+// quoteCloser looks for the closing quote in one line of a quoted value, and
+// returns the part of the line that is inside the value.
+type quoteCloser func(quote byte, line string, first bool) (inside string, closed bool, err error)
+
+// readQuoted returns the value whose opening quote starts line, and how many of
+// the following lines it took.
+func readQuoted(line string, following []string, closes quoteCloser) (value string, extra int, err error) {
+	quote, line := line[0], line[1:]
+	var out strings.Builder
+	for ; ; extra++ {
+		inside, closed, err := closes(quote, line, extra == 0)
+		switch {
+		case err != nil:
+			return "", 0, err
+		case closed:
+			return out.String() + inside, extra, nil
+		case extra == len(following):
+			return "", 0, errUnclosed
+		}
+		out.WriteString(inside + "\n")
+		line = following[extra]
+	}
 }
 
 func isBlankOrComment(text string) bool {

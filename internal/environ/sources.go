@@ -90,7 +90,8 @@ func (l *loader) expander(d dialect, target string) expander {
 			value, found, err = s.lend(l.values[name+fileSuffix], target)
 			set = set || found
 		}
-		if l.expanded += len(value); l.expanded > MaxExpansion {
+		l.expanded += len(value)
+		if l.expanded > MaxExpansion {
 			return "", false, ErrTooMuch
 		}
 		return value, set, err
