@@ -23,7 +23,10 @@ const (
 
 // Platform is where drainit runs.
 type Platform struct {
-	CloudRun, Kubernetes bool
+	// CloudRun is whether Cloud Run's fixed grace period applies: in a service, a
+	// job or a worker pool, but not in an instance.
+	CloudRun   bool
+	Kubernetes bool
 	// Job is whether the platform takes exit code 0 to mean that a task is
 	// complete, and retries any other: a Cloud Run job or a Kubernetes Indexed
 	// Job. Nothing inside a container shows any other kind of Kubernetes Job.
@@ -33,38 +36,73 @@ type Platform struct {
 	// Grace is the time from the request to that SIGKILL, unless the user has changed it.
 	Grace  time.Duration
 	Labels []logging.Label
+	// Variables names the variables that all this was read from. Detect gives the
+	// same result when every other variable is removed.
+	Variables []string
 }
 
 // Detect reads the platform from its variables and marker files.
 func Detect(env environ.Env, pid int) Platform {
-	set := func(name string) bool { return env.Get(name) != "" }
-	// cloudRun takes pairs of a label and the variable that holds its value.
-	cloudRun := func(pairs ...string) Platform {
-		p := Platform{CloudRun: true, Job: set("CLOUD_RUN_JOB"), Kills: true, Grace: CloudRunWindow}
-		for i := 0; i < len(pairs); i += 2 {
-			if set(pairs[i+1]) {
-				p.Labels = append(p.Labels, logging.Label{Name: pairs[i], Value: env.Get(pairs[i+1])})
-			}
-		}
-		return p
+	d := detector{env: env}
+	p := d.detect(pid)
+	p.Variables = d.used
+	return p
+}
+
+// detector reads variables, and remembers the names of those that were set.
+type detector struct {
+	env  environ.Env
+	used []string
+}
+
+func (d *detector) get(name string) string {
+	value := d.env.Get(name)
+	if value != "" {
+		d.used = append(d.used, name)
 	}
+	return value
+}
+
+func (d *detector) has(name string) bool { return d.get(name) != "" }
+
+func (d *detector) detect(pid int) Platform {
 	switch {
-	case set("KUBERNETES_SERVICE_HOST"): // before K_SERVICE, which Knative sets too
-		return Platform{Kubernetes: true, Job: set("JOB_COMPLETION_INDEX"), Kills: true, Grace: 30 * time.Second}
-	case set("CLOUD_RUN_JOB"):
-		return cloudRun("execution", "CLOUD_RUN_EXECUTION", "task_index", "CLOUD_RUN_TASK_INDEX", "task_attempt", "CLOUD_RUN_TASK_ATTEMPT")
-	case set("CLOUD_RUN_WORKER_POOL"):
-		return cloudRun("revision", "CLOUD_RUN_REVISION")
-	case set("K_SERVICE"):
-		return cloudRun("revision", "K_REVISION")
-	case strings.HasPrefix(env.Get("AWS_EXECUTION_ENV"), "AWS_ECS"), set("DYNO"):
+	case d.has("KUBERNETES_SERVICE_HOST"): // before K_SERVICE, which Knative sets too
+		return Platform{Kubernetes: true, Job: d.has("JOB_COMPLETION_INDEX"), Kills: true, Grace: 30 * time.Second}
+	case d.has("CLOUD_RUN_JOB"):
+		p := d.cloudRun(label{"execution", "CLOUD_RUN_EXECUTION"},
+			label{"task_index", "CLOUD_RUN_TASK_INDEX"}, label{"task_attempt", "CLOUD_RUN_TASK_ATTEMPT"})
+		p.Job = true
+		return p
+	case d.has("CLOUD_RUN_WORKER_POOL"):
+		return d.cloudRun(label{"revision", "CLOUD_RUN_REVISION"})
+	case d.has("K_SERVICE"):
+		return d.cloudRun(label{"revision", "K_REVISION"})
+	case d.has("CLOUD_RUN_INSTANCE"):
+		// The grace period of an instance is unknown, and a SIGKILL at 9.5 s might cut it short.
+		return Platform{Kills: true, Grace: DefaultTimeout}
+	case strings.HasPrefix(d.get("AWS_EXECUTION_ENV"), "AWS_ECS"), d.has("DYNO"):
 		return Platform{Kills: true, Grace: 30 * time.Second}
-	case set("FLY_APP_NAME"), set("NOMAD_ALLOC_ID"):
+	case d.has("FLY_APP_NAME"), d.has("NOMAD_ALLOC_ID"):
 		return Platform{Kills: true, Grace: 5 * time.Second}
 	}
-	exists := func(path string) bool { return unix.Access(path, unix.F_OK) == nil }
 	return Platform{Kills: pid == 1 || exists("/.dockerenv") || exists("/run/.containerenv"), Grace: DefaultTimeout}
 }
+
+// label is a label of Cloud Logging, and the variable that holds its value.
+type label struct{ name, variable string }
+
+func (d *detector) cloudRun(labels ...label) Platform {
+	p := Platform{CloudRun: true, Kills: true, Grace: CloudRunWindow}
+	for _, l := range labels {
+		if value := d.get(l.variable); value != "" {
+			p.Labels = append(p.Labels, logging.Label{Name: l.name, Value: value})
+		}
+	}
+	return p
+}
+
+func exists(path string) bool { return unix.Access(path, unix.F_OK) == nil }
 
 // Timeout returns the automatic timeout of a requested stop. A container cannot
 // see its grace period, so any guess could only shorten it.

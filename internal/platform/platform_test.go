@@ -2,6 +2,7 @@ package platform
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +19,8 @@ func TestDetect(t *testing.T) {
 		"CLOUD_RUN_WORKER_POOL=p CLOUD_RUN_REVISION=p-1": {cloudRunTimeout, "[{revision p-1}]"},
 		"CLOUD_RUN_JOB=j CLOUD_RUN_TASK_INDEX=0":         {cloudRunTimeout, "[{task_index 0}]"},
 		"K_SERVICE=s KUBERNETES_SERVICE_HOST=h":          {clock.Never, "[]"},
+		"K_SERVICE=s CLOUD_RUN_INSTANCE=i":               {cloudRunTimeout, "[]"},
+		"CLOUD_RUN_INSTANCE=i":                           {clock.Never, "[]"},
 		"FLY_APP_NAME=a":                                 {clock.Never, "[]"},
 		"AWS_EXECUTION_ENV=AWS_ECS_FARGATE":              {clock.Never, "[]"},
 	} {
@@ -27,6 +30,27 @@ func TestDetect(t *testing.T) {
 	}
 	if Detect(nil, 1).Timeout() != clock.Never || (Platform{}).Timeout() != 10*time.Second {
 		t.Error("wrong timeout for PID 1, or for no platform")
+	}
+}
+
+// PID 1, or a marker file of the machine that runs this test, would hide a missing row.
+func TestAnInstanceIsKnownByItsVariable(t *testing.T) {
+	want := Platform{Kills: true, Grace: 10 * time.Second, Variables: []string{"CLOUD_RUN_INSTANCE"}}
+	if got := Detect([]string{"CLOUD_RUN_INSTANCE=i"}, 7); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestVariablesAreThoseThatDecided(t *testing.T) {
+	for variables, want := range map[string]string{
+		"A=1 K_SERVICE= K_REVISION=r":                                  "",
+		"A=1 K_SERVICE=s K_REVISION=r DYNO=d":                          "K_SERVICE K_REVISION",
+		"CLOUD_RUN_JOB=j CLOUD_RUN_TASK_INDEX=0 K_REVISION=r":          "CLOUD_RUN_JOB CLOUD_RUN_TASK_INDEX",
+		"K_SERVICE=s KUBERNETES_SERVICE_HOST=h JOB_COMPLETION_INDEX=0": "KUBERNETES_SERVICE_HOST JOB_COMPLETION_INDEX",
+	} {
+		if got := strings.Join(Detect(strings.Fields(variables), 1).Variables, " "); got != want {
+			t.Errorf("%s: got %q, want %q", variables, got, want)
+		}
 	}
 }
 
