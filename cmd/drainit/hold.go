@@ -4,11 +4,11 @@ import (
 	"errors"
 	"syscall"
 
-	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/holds"
 	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/internal/signame"
 	"github.com/drainit/drainit/reaper"
 )
 
@@ -20,9 +20,9 @@ func holdGroups(notify *syscall.Signal) []group {
 }
 
 func readCatchable(text string) (syscall.Signal, error) {
-	sig, err := forward.Parse(text)
+	sig, err := signame.Parse(text)
 	if err == nil && !holds.Catchable(sig) {
-		return 0, hint.New("no program can catch SIG"+forward.Name(sig), "choose a signal that the command handles, such as USR1 or TERM")
+		return 0, hint.New("no program can catch SIG"+signame.Name(sig), "choose a signal that the command handles, such as USR1 or TERM")
 	}
 	return sig, err
 }

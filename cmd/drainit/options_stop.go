@@ -6,10 +6,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/memory"
 	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/internal/signame"
 	"github.com/drainit/drainit/internal/sigset"
 )
 
@@ -57,7 +57,7 @@ func (s *settings) signalOptions() []option {
 			help: "Forward FROM as TO; `0` drops it. A stop request stays one unless it is dropped."},
 		{name: "success-code", short: "e", value: "N", repeats: true, set: each(onto(&s.Lifecycle.SuccessCodes, readNumber(0, 255))),
 			help: "Report exit code N as 0."},
-		{name: "parent-death-signal", short: "p", value: "SIG", set: into(&s.ParentDeath, forward.Parse),
+		{name: "parent-death-signal", short: "p", value: "SIG", set: into(&s.ParentDeath, signame.Parse),
 			help: "drainit gets SIG when its own parent dies."},
 		{name: "subreaper", short: "s", set: when(func() {}),
 			help: "Adopt orphans when not PID 1. Always on; accepted as tini spells it."},
@@ -91,7 +91,7 @@ func (s *settings) addRewrite(text string) error {
 	var to syscall.Signal
 	from, err := readIncoming(fromText)
 	if err == nil && strings.TrimSpace(toText) != "0" {
-		to, err = forward.Parse(toText)
+		to, err = signame.Parse(toText)
 	}
 	s.Lifecycle.Rewrites[from] = to
 	return err
@@ -117,7 +117,7 @@ func (s *settings) checkStop() error {
 func (s *settings) checkLadder() error {
 	l := &s.Lifecycle
 	for i, rung := range l.Ladder {
-		step := fmt.Sprintf("--stop-signal %s@%s", forward.Name(rung.Signal), rung.After)
+		step := fmt.Sprintf("--stop-signal %s@%s", signame.Name(rung.Signal), rung.After)
 		switch {
 		case i == 0 && rung.After > 0 && !l.Ask:
 			return hint.New(step+" is timed from a first step, and there is none", "put one before it: --stop-signal TERM "+step)

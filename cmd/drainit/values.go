@@ -13,6 +13,7 @@ import (
 	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/lifecycle"
+	"github.com/drainit/drainit/internal/signame"
 )
 
 // setter reads a flag's value into its place.
@@ -149,16 +150,16 @@ func readUmask(text string) (int, error) {
 
 // readIncoming reads a signal that drainit is to receive.
 func readIncoming(text string) (syscall.Signal, error) {
-	sig, err := forward.Parse(text)
+	sig, err := signame.Parse(text)
 	if err == nil && !(forward.Forwardable | forward.JobControl).Has(sig) {
-		return 0, hint.New("drainit does not receive SIG"+forward.Name(sig), "choose a signal other than KILL, STOP, CHLD, 32 and 33")
+		return 0, hint.New("drainit does not receive SIG"+signame.Name(sig), "choose a signal other than KILL, STOP, CHLD, 32 and 33")
 	}
 	return sig, err
 }
 
 func readRung(text string) (rung lifecycle.Rung, err error) {
 	name, after, timed := strings.Cut(text, "@")
-	if rung.Signal, err = forward.Parse(name); err == nil && timed {
+	if rung.Signal, err = signame.Parse(name); err == nil && timed {
 		rung.After, err = readDelay(after)
 	}
 	return rung, err

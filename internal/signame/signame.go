@@ -1,0 +1,54 @@
+// Package signame turns signals into their names, and names into signals.
+package signame
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/sigset"
+)
+
+// The real-time range as glibc and the shells number it. The C libraries keep
+// 32 and 33 for themselves.
+const (
+	rtMin syscall.Signal = 34
+	rtMax                = sigset.Max
+)
+
+// Name returns a signal's name without "SIG".
+func Name(sig syscall.Signal) string {
+	switch {
+	case sig == rtMin:
+		return "RTMIN"
+	case sig == rtMax:
+		return "RTMAX"
+	case sig > rtMin:
+		return "RTMIN+" + strconv.Itoa(int(sig-rtMin))
+	case unix.SignalName(sig) != "":
+		return unix.SignalName(sig)[len("SIG"):]
+	}
+	return strconv.Itoa(int(sig))
+}
+
+// Parse reads a signal as people type it: TERM, sigterm, 15 or RTMIN+3.
+func Parse(text string) (syscall.Signal, error) {
+	text = strings.TrimSpace(text)
+	name := strings.TrimPrefix(strings.ToUpper(text), "SIG")
+	if n, err := strconv.ParseUint(name, 10, 8); err == nil && n >= 1 && n <= uint64(rtMax) {
+		return syscall.Signal(n), nil
+	}
+	for sig := rtMin; sig <= rtMax && strings.HasPrefix(name, "RT"); sig++ {
+		if name == Name(sig) || name == fmt.Sprintf("RTMIN+%d", sig-rtMin) || name == fmt.Sprintf("RTMAX-%d", rtMax-sig) {
+			return sig, nil
+		}
+	}
+	if sig := unix.SignalNum("SIG" + name); sig != 0 {
+		return sig, nil
+	}
+	return 0, hint.New(strconv.Quote(text)+" is not a signal", "write a name or a number from 1 to 64, such as TERM, 15 or RTMIN+3")
+}
