@@ -2,43 +2,82 @@ package known
 
 import (
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/drainit/drainit/internal/clock"
+	"github.com/drainit/drainit/internal/process"
 )
 
-// hasOption reports whether a shell was given a one-letter option before its first operand.
-func (id Identity) hasOption(letter string) bool {
-	for _, arg := range id.Args {
-		if isOperand(arg) && arg != "pipefail" { // the one value of -o that is common
-			break
+func isOperand(arg string) bool { return !strings.HasPrefix(arg, "-") }
+
+// fromFirstOperand drops the options from the front of args. Each of valued is followed by its value.
+func fromFirstOperand(args, valued []string) []string {
+	for len(args) > 0 && !isOperand(args[0]) {
+		if len(args) > 1 && slices.Contains(valued, args[0]) {
+			args = args[1:]
 		}
-		if !isOperand(arg) && !strings.HasPrefix(arg, "--") && strings.Contains(arg, letter) {
-			return true
-		}
+		args = args[1:]
 	}
-	return false
+	return args
 }
 
-// MayPrompt reports whether a shell has no script, so that it is interactive on
-// a terminal, and Prompts whether it is so in any case.
-func (id Identity) MayPrompt() bool {
-	return id.Kind == Shell && !slices.ContainsFunc(id.Args, isOperand)
+// operands returns the arguments that follow the program's own options.
+func (id Identity) operands() []string {
+	switch {
+	case IsShell(id.Command):
+		return shellOperands(id.Args)
+	case id.Runtime() == process.Node:
+		return fromFirstOperand(id.Args, names{"-r", "--require", "--import", "--loader", "-e", "--eval"})
+	case id.Runtime() == process.Python:
+		return fromFirstOperand(id.Args, names{"-W", "-X", "-c"})
+	}
+	return fromFirstOperand(id.Args, nil)
 }
 
-// Prompts is explained with MayPrompt.
+// shellOperands knows that a shell's options may begin with +, and that -o has a value even in `-euo pipefail`.
+func shellOperands(args []string) []string {
+	for len(args) > 0 && (!isOperand(args[0]) || strings.HasPrefix(args[0], "+")) {
+		if len(args) > 1 && !strings.HasPrefix(args[0], "--") && strings.ContainsAny(args[0], "oO") {
+			args = args[1:]
+		}
+		args = args[1:]
+	}
+	return args
+}
+
+// options returns the arguments before the first operand. Later ones belong to the script or the command.
+func (id Identity) options() []string { return id.Args[:len(id.Args)-len(id.operands())] }
+
+// hasOption reports whether the program was given a one-letter option, alone or in a group such as -ec.
+func (id Identity) hasOption(letter string) bool {
+	return slices.ContainsFunc(id.options(), func(arg string) bool { return hasLetter(arg, letter) })
+}
+
+// hasLetter reports whether arg is a group of one-letter options that has any of letters.
+func hasLetter(arg, letters string) bool {
+	return !isOperand(arg) && !strings.HasPrefix(arg, "--") && strings.ContainsAny(arg, letters)
+}
+
+// script returns the file or module that an interpreter runs, or "".
+func (id Identity) script() string {
+	if operands := id.operands(); isInterpreter(id.Command) && len(operands) > 0 {
+		return operands[0]
+	}
+	return ""
+}
+
+// MayPrompt reports whether a shell has no script, so that it is interactive if it reads a terminal.
+func (id Identity) MayPrompt() bool { return id.Kind == Shell && len(id.operands()) == 0 }
+
+// Prompts reports whether a shell is interactive whatever it reads.
 func (id Identity) Prompts() bool { return id.Kind == Shell && id.hasOption("i") }
 
 // RunsOneCommand reports whether a shell was given one simple command with -c,
 // and so ends with that command and its code.
 func (id Identity) RunsOneCommand() bool {
-	i := slices.IndexFunc(id.Args, func(arg string) bool { return isOperand(arg) && arg != "pipefail" })
-	if id.Kind != Shell || !id.hasOption("c") || i < 0 {
+	if id.Kind != Shell || !id.hasOption("c") || id.script() == "" {
 		return false
 	}
-	text := strings.TrimRight(id.Args[i], "; \t\r\n")
+	text := strings.TrimRight(id.script(), "; \t\r\n")
 	if first := append(strings.Fields(text), "")[0]; first == "." || first == "source" || first == "eval" {
 		return false
 	}
@@ -59,36 +98,4 @@ func (id Identity) RunsOneCommand() bool {
 		}
 	}
 	return true
-}
-
-// Length returns how long an idler runs. A tail that follows nothing is taken to end at once.
-func (id Identity) Length() time.Duration {
-	switch {
-	case id.Command == "sleep":
-		return sleepLength(id.Args)
-	case id.Command == "tail" && !slices.ContainsFunc(id.Args, follows):
-		return 0
-	}
-	return clock.Never
-}
-
-func follows(arg string) bool {
-	long, isLong := strings.CutPrefix(arg, "--")
-	return isLong && strings.HasPrefix(long, "f") || !isLong && !isOperand(arg) && strings.ContainsAny(arg, "fF")
-}
-
-func sleepLength(args []string) time.Duration {
-	units := map[string]float64{"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-	seconds := 0.0
-	for _, arg := range args {
-		number := strings.TrimRight(arg, "smhd")
-		n, err := strconv.ParseFloat(number, 64)
-		if seconds += n * units[arg[len(number):]]; err != nil {
-			return clock.Never
-		}
-	}
-	if !(seconds < 1e9) {
-		return clock.Never
-	}
-	return time.Duration(seconds * float64(time.Second))
 }

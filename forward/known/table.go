@@ -1,0 +1,144 @@
+package known
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+type names = []string
+
+// The first row that matches a process is its row.
+var table = slices.Concat(shellsAndTools, launchers, managers, servers, stores)
+
+var shellsAndTools = []Program{
+	{Kind: Shell, Names: shells},
+	{Kind: Idler, Names: names{"sleep", "pause"}},
+	{Kind: Idler, Names: names{"tail"}, when: mayFollow},
+	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs", "find"}},
+	{Names: names{"drainit"}, Unwatched: true},
+	{Names: names{"make"}, Stop: syscall.SIGTERM, Certain: true}, // it passes on no other
+}
+
+var launchers = []Program{
+	{Kind: Launcher, Names: names{"su", "runuser", "sudo", "script", "timeout", "flock", "time", "micromamba", "mamba"}},
+	{Kind: Launcher, Names: names{"tini", "tini-static", "docker-init", "catatonit"}},
+	{Kind: Launcher, Names: names{"dumb-init"}, when: not(rewritesSignals)},
+	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm"}, script: true},
+	{Kind: Launcher, Names: names{"conda"}, script: true, OwnScript: true},
+	{Kind: Launcher, Names: names{"java"}, when: hasArgument("org.codehaus.plexus.classworlds.launcher.Launcher")}, // mvn
+}
+
+var managers = []Program{
+	// It takes one signal a second, and the freeze has sent it a SIGCHLD first.
+	{Names: names{"supervisord"}, script: true, Manages: true, ActsWithin: 2500 * time.Millisecond},
+	// PM2 and celeryd begin the titles of pm2's daemon and of Celery's processes.
+	{Names: names{"pm2-runtime", "pm2-docker", "pm2", "PM2", "celery", "celeryd", "honcho", "foreman", "circusd"}, script: true, Manages: true},
+	{Names: names{"torchrun", "torch.distributed.run", "torch.distributed.launch"}, script: true, Manages: true},
+}
+
+// The comment on a server is the source of its row.
+var servers = []Program{
+	// nginx.org/en/docs/control.html
+	{Kind: Server, Names: names{"nginx", "nginx-debug", "openresty"}, Stop: syscall.SIGQUIT, Requests: FinishesRequests},
+	// php-fpm(8), and process_control_timeout in php-fpm.conf, whose default of 0 cuts requests
+	{Kind: Server, Names: names{"php-fpm"}, Stop: syscall.SIGQUIT, Requests: CutsRequests},
+	// httpd.apache.org/docs/2.4/stopping.html. BusyBox's httpd only shares the name
+	{Kind: Server, Names: names{"httpd", "apache"}, when: not(isApplet), Stop: syscall.SIGWINCH, Requests: FinishesRequests},
+	// HAProxy's management guide, "Stopping and restarting HAProxy"
+	{Kind: Server, Names: names{"haproxy"}, Stop: syscall.SIGUSR1, Requests: FinishesRequests},
+	// Envoy's source: it exits on TERM without draining
+	{Kind: Server, Names: names{"envoy"}, Requests: CutsRequests},
+	// uWSGI's "Managing the uWSGI server": in 2.0, TERM reloads
+	{Kind: Server, Names: names{"uwsgi", "uwsgi-core", "uwsgi_python"}, when: not(hasGracefulHook),
+		Stop: syscall.SIGINT, Certain: true, Requests: CutsRequests, StopCode: 30},
+	// gunicorn's "Signal Handling": INT is its quick shutdown
+	{Kind: Server, Names: names{"gunicorn"}, script: true, Manages: true, Stop: syscall.SIGTERM, Certain: true, Requests: FinishesRequests},
+	// capture_signals in uvicorn's server.py
+	{Kind: Server, Names: names{"uvicorn"}, script: true, Requests: FinishesRequests, Reraises: true},
+	// Observed: on TERM it finishes its requests, and then dies of that signal
+	{Kind: Server, Names: names{"puma"}, script: true, Manages: true, Requests: FinishesRequests, Reraises: true},
+	// unicorn's SIGNALS file
+	{Kind: Server, Names: names{"unicorn", "unicorn_rails"}, script: true, when: isMaster, Manages: true, Stop: syscall.SIGQUIT, Requests: FinishesRequests},
+	// Resque's README, "Signals"
+	{Kind: Server, when: hasResqueTitle, Stop: syscall.SIGQUIT, Quiet: true},
+	// GitLab Runner's commands, "Signals"
+	{Kind: Server, Names: names{"gitlab-runner"}, Stop: syscall.SIGQUIT, Quiet: true},
+	// unloadDelay in Tomcat's Context reference, which allows a request 2 s
+	{Kind: Server, Names: names{"java"}, when: hasArgument("org.apache.catalina.startup.Bootstrap"), Requests: CutsRequests},
+	// Observed: once it has served a request it shows a handler, and still dies of the signal
+	{Kind: Server, Names: names{"php"}, when: hasArgument("-S"), Requests: CutsRequests, Feigns: syscall.SIGQUIT},
+	// zend_signal.c in PHP's source. QUIT is the STOPSIGNAL of the php:fpm image
+	{Names: names{"php"}, Feigns: syscall.SIGQUIT},
+}
+
+// stores are the databases, brokers and port mappers, and the Erlang machine that RabbitMQ runs on.
+var stores = []Program{
+	// pgbouncer(1), "Signals"
+	{Kind: Server, Names: names{"pgbouncer"}, Stop: syscall.SIGINT, Quiet: true, Requests: ServesNoRequests},
+	// PostgreSQL's manual, "Shutting Down the Server": TERM waits even for an idle client
+	{Kind: Server, Names: names{"postgres", "postmaster"}, Then: syscall.SIGINT, Requests: ServesNoRequests},
+	// Observed: MariaDB blocks INT and never takes it
+	{Kind: Server, Names: names{"mariadbd", "mysqld"}, Stop: syscall.SIGTERM, Certain: true, Requests: ServesNoRequests},
+	{Kind: Server, Names: names{"redis-server", "redis-sentinel", "valkey-server", "valkey-sentinel", "keydb-server", "memcached",
+		"mongod", "mongos", "etcd", "nats-server", "mosquitto", "beanstalkd", "epmd"}, Requests: ServesNoRequests},
+	{Kind: Server, Names: names{"java"}, when: hasArgument("kafka.Kafka"), Requests: ServesNoRequests},
+	// Observed: INT opens Erlang's BREAK menu, and it exits 0 with nothing stopped
+	{Kind: Server, Names: names{"beam.smp"}, when: hasArgument("rabbit"), Stop: syscall.SIGTERM, Certain: true, Requests: ServesNoRequests},
+	{Names: names{"beam.smp"}, Stop: syscall.SIGTERM, Certain: true},
+}
+
+// RequestsOnPort returns ServesNoRequests for the usual TCP port of a database, a
+// broker or a port mapper, and UnknownRequests for any other.
+func RequestsOnPort(port uint16) Requests {
+	switch port {
+	case 6379, 26379, // Redis, Valkey and their Sentinel
+		5432, 6432, // PostgreSQL and PgBouncer
+		3306,       // MariaDB and MySQL
+		27017,      // MongoDB
+		11211,      // memcached
+		2379, 2380, // etcd
+		5671, 5672, 25672, // RabbitMQ
+		9092,       // Kafka
+		4222, 6222, // NATS
+		1883, 8883, // MQTT
+		11300, // beanstalkd
+		4369:  // epmd
+		return ServesNoRequests
+	}
+	return UnknownRequests
+}
+
+func not(holds func(Identity) bool) func(Identity) bool {
+	return func(id Identity) bool { return !holds(id) }
+}
+
+func hasArgument(arg string) func(Identity) bool {
+	return func(id Identity) bool { return slices.Contains(id.Args, arg) }
+}
+
+func isApplet(id Identity) bool { return slices.Contains(multiCall, id.executable) }
+
+// rewritesSignals reports whether dumb-init has been told which signal its command needs.
+func rewritesSignals(id Identity) bool {
+	return id.hasOption("r") || slices.ContainsFunc(id.options(), func(option string) bool {
+		name, _, _ := strings.Cut(option, "=")
+		return name == "--rewrite"
+	})
+}
+
+// hasGracefulHook finds --hook-master-start "unix_signal:15 gracefully_kill_them_all", with which uWSGI drains on TERM.
+func hasGracefulHook(id Identity) bool {
+	return slices.ContainsFunc(id.Args, func(arg string) bool { return slices.Contains(strings.Fields(arg), "gracefully_kill_them_all") })
+}
+
+// isMaster knows unicorn's master by its title, such as "unicorn master -c unicorn.rb".
+func isMaster(id Identity) bool { return slices.Contains(strings.Fields(id.title), "master") }
+
+// hasResqueTitle finds "resque-2.6.0: Waiting for mail". RESQUE_PROCLINE_PREFIX is put straight in front of that.
+func hasResqueTitle(id Identity) bool {
+	_, rest, _ := strings.Cut(id.title, "resque-")
+	version, _, found := strings.Cut(rest, ": ")
+	return found && version != "" && unversioned(version) == ""
+}
