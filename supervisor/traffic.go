@@ -181,3 +181,9 @@ func (s *connectionsStage) where() string {
 	}
 	return "ports " + strings.Join(names, ", ")
 }
+
+// beforeStop must be called before the service is signalled or asked to stop. Only the first call counts.
+func (t *traffic) beforeStop() {}
+
+// requests returns what became of the requests. It must be called when the last process has gone.
+func (t *traffic) requests() lifecycle.Requests { return lifecycle.Requests{} }
