@@ -40,6 +40,18 @@ func (e Env) Get(name string) string {
 	return value
 }
 
+// Values returns what Lookup would for each name. Use it to look up many names,
+// since each Lookup searches the whole block.
+func (e Env) Values() map[string]string {
+	values := make(map[string]string, len(e))
+	for _, entry := range slices.Backward(e) { // the first of a name wins
+		if name, value, found := strings.Cut(entry, "="); found {
+			values[name] = value
+		}
+	}
+	return values
+}
+
 // Without returns the block without name.
 func (e Env) Without(name string) Env {
 	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool { return defines(entry, name) })

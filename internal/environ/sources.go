@@ -60,12 +60,7 @@ type loader struct {
 }
 
 func newLoader(inherited Env, secrets []string) *loader {
-	l := &loader{values: make(map[string]string, len(inherited))}
-	for _, entry := range slices.Backward(inherited) { // the first of a name wins
-		if name, value, found := strings.Cut(entry, "="); found {
-			l.values[name] = value
-		}
-	}
+	l := &loader{values: inherited.Values()}
 	for _, name := range secrets {
 		if l.secret(name) == nil {
 			l.secrets = append(l.secrets, &secret{name: name})
