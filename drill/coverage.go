@@ -68,7 +68,7 @@ func cover(o *Options, span time.Duration, runs []*result) coverage {
 	case o.Kill:
 		c.no(endingTopic, "a graceful stop: --kill sends no stop signal")
 	default:
-		c.yes(endingTopic, "that every program ends cleanly, within %s", min(o.Timeout, o.Window))
+		c.yes(endingTopic, "that every program ends cleanly, within %s", min(o.Timeout, o.Grace))
 	}
 	if t.unseen != "" {
 		c.no(endingTopic, "the exit code of %s, which only its parent saw", t.unseen)
@@ -115,7 +115,7 @@ func (c *coverage) coverMoments(o *Options, span time.Duration, t tally) {
 	}
 	busy := ""
 	if t.jobs > 0 && len(o.Steps) > 1 {
-		busy = fmt.Sprintf(", %d with a job in hand and %d without", t.busy, t.stops-t.busy)
+		busy = fmt.Sprintf(", %d with a job in progress and %d without", t.busy, t.stops-t.busy)
 	}
 	c.yes(momentsTopic, "%d stops spread over %s%s", t.stops, span, busy)
 	if o.spread() == overUnit {

@@ -28,7 +28,7 @@ type Options struct {
 	Request syscall.Signal
 	Holds   bool
 	Timeout time.Duration // after which it sends SIGKILL
-	Window  time.Duration // after which the platform would
+	Grace   time.Duration // after which the platform would
 
 	After        time.Duration // zero if the output chooses the moment
 	AfterLine    string
@@ -65,10 +65,12 @@ func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
 			return false, fmt.Errorf("--verify: %w", err)
 		}
 	}
-	if d.self, err = os.Executable(); err != nil {
+	d.self, err = os.Executable()
+	if err != nil {
 		d.self = os.Args[0]
 	}
-	if d.loop, err = poll.New(); err != nil {
+	d.loop, err = poll.New()
+	if err != nil {
 		return false, err
 	}
 	d.timer, d.children = d.loop.NewTimer(func() {}), newChildren(d.loop)
@@ -82,7 +84,7 @@ func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
 		return false, err
 	}
 
-	r := report{Seed: options.Seed, Window: options.Window.Milliseconds(), Timeout: min(options.Timeout, options.Window).Milliseconds(), Passed: true, Findings: []finding{}}
+	r := report{Seed: options.Seed, Grace: options.Grace.Milliseconds(), Timeout: min(options.Timeout, options.Grace).Milliseconds(), Passed: true, Findings: []finding{}}
 	d.progress("%d runs, seed %d\n", options.Runs, options.Seed)
 	for i, m := range moments(&options) {
 		run, err := d.runTo(m)

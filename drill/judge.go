@@ -50,8 +50,8 @@ type finding struct {
 // evidence is all that a run has shown. Judging it needs no process and no clock.
 type evidence struct {
 	*Options
-	log   account
-	jobs  *ledger
+	log   logFacts
+	jobs  *tracker
 	texts texts
 
 	stepsMatch bool // an earlier run has shown a job
@@ -62,7 +62,7 @@ type evidence struct {
 }
 
 func newEvidence(o *Options) evidence {
-	return evidence{Options: o, jobs: newLedger(o.Steps), texts: texts{expect: o.Expect, forbid: o.Forbid}, findings: []finding{}}
+	return evidence{Options: o, jobs: newTracker(o.Steps), texts: texts{expect: o.Expect, forbid: o.Forbid}, findings: []finding{}}
 }
 
 func (e *evidence) fail(c code, message, fix string, jobs ...string) {
@@ -79,7 +79,7 @@ func (e *evidence) passed() bool {
 // judge adds what went wrong to the findings.
 func (e *evidence) judge() {
 	e.judgeOrder()
-	if e.Kill { // it cuts the job in hand by design
+	if e.Kill { // it cuts the job in progress by design
 		return
 	}
 	if e.requested || e.quit {
@@ -128,8 +128,8 @@ func idsOf(jobs []*job) (ids []string) {
 	return ids
 }
 
-// judgeLateness counts from the signal, not the request: during a drain delay
-// or under a hold, the worker has been told nothing.
+// judgeLateness counts from the stop signal, not from the request, because the
+// worker knows nothing of the stop during a drain delay or a hold.
 func (e *evidence) judgeLateness() {
 	late := e.jobs.late(e.log.signalledAt, e.PollTime)
 	if !e.log.signalled || len(late) == 0 {
@@ -153,15 +153,15 @@ func (e *evidence) judgeTexts() {
 		if t.outOfOrder != "" {
 			message += "; " + strconv.Quote(t.outOfOrder) + " came out of order"
 		}
-		e.fail(missingText, message, "on the signal: take no new work, finish the unit in hand, save it, acknowledge it, and only then exit")
+		e.fail(missingText, message, "on the signal: take no new work, finish the unit in progress, save it, acknowledge it, and only then exit")
 	}
 	if t.forbidden != "" {
 		e.fail(forbiddenText, strconv.Quote(t.forbidden)+" appeared after the stop request", "take no new work once the signal has come")
 	}
 }
 
-// judgeScript is for a script that drainit ended. The outcome is clean, since
-// only the worker's own words can tell a script that rests from one that works.
+// judgeScript is for a script that died of the stop signal. drainit cannot tell
+// whether its sleep was a rest or part of a job, so other evidence is needed.
 func (e *evidence) judgeScript() {
 	shell := e.log.deadShell
 	unchecked := e.jobs.begun+len(e.Expect)+len(e.Verify) == 0 && !e.Holds
@@ -172,24 +172,24 @@ func (e *evidence) judgeScript() {
 			Message: shell.String() + " dies of the signal, so the rest of its script never runs",
 			Fix:     "if work is left to the script, move it into the worker, a trap or --post-stop"})
 	case unchecked && e.log.scriptInterrupted():
-		e.fail(noHandler, shell.String()+" died of the signal in the middle of its script, and nothing shows that it had no job in hand",
+		e.fail(noHandler, shell.String()+" died of the signal in the middle of its script, and nothing shows that it had no job in progress",
 			"trap the signal, or run one job at a time with --repeat; if it was between jobs, show that with --step")
 	}
 }
 
-// judgeEnding passes only a stop that drainit itself calls clean, inside the window.
+// judgeEnding passes only a stop that drainit itself calls clean, inside the grace period.
 func (e *evidence) judgeEnding() {
 	const shorter = "stop taking work at the signal, and make each unit shorter or checkpoint within it"
 	switch kill, complete := e.log.kill, e.log.complete; {
-	case complete != nil && complete.Outcome == clean && e.used <= e.Window:
+	case complete != nil && complete.Outcome == clean && e.used <= e.Grace:
 	case kill != nil && kill.blames(plan.TrapWaiting):
 		e.fail(shellInTheWay, "a shell is in the way: "+logging.Printable(kill.Message), "start the worker with exec, or have the trap forward the signal")
 	case kill != nil && kill.blames(plan.Ignoring):
 		e.fail(signalIgnored, "the signal is ignored: "+logging.Printable(kill.Message), "handle it, or name another way with --stop-signal, --stop-command or --stop-stdin")
 	case kill != nil:
 		e.fail(tooSlow, "too slow for the timeout: "+logging.Printable(kill.Message), shorter)
-	case e.used > e.Window:
-		e.fail(tooSlow, "too slow for the window of "+e.Window.String(), shorter)
+	case e.used > e.Grace:
+		e.fail(tooSlow, "too slow for the grace period of "+e.Grace.String(), shorter)
 	case complete == nil:
 		e.fail(noOutcome, "drainit ended without saying how the stop went", "look for what killed drainit itself")
 	default:

@@ -19,7 +19,7 @@ const (
 // output, "log" and a line of drainit's, "stop" for the request, or a time to move on to.
 func replay(t *testing.T, o Options, transcript string) evidence {
 	t.Helper()
-	o.Window, o.PollTime = 10*time.Second, time.Second
+	o.Grace, o.PollTime = 10*time.Second, time.Second
 	e := newEvidence(&o)
 	var now time.Duration
 	for line := range strings.SplitSeq(transcript, ";") {
@@ -117,8 +117,8 @@ func TestOnlyACleanEndingPasses(t *testing.T) {
 		{kill("finishing") + ended("killed"), "too_slow", "timeout"},
 		{kill("ignores_signal") + ended("killed"), "signal_ignored", "ignored"},
 		{kill("shell_trap") + ended("killed"), "shell_in_the_way", "shell"},
-		{"10.1s;" + endedClean, "too_slow", "window"},
-		{"10.5s", "too_slow", "window"},
+		{"10.1s;" + endedClean, "too_slow", "grace period"},
+		{"10.5s", "too_slow", "grace period"},
 		{"1s", "no_outcome", "without saying"},
 		{ended(""), "no_outcome", ""},
 		{`log {"event":"hook_failed","message":"--post-stop failed"};` + endedClean, "hook_failed", "--post-stop"},

@@ -18,7 +18,7 @@ type lines struct {
 	fd, writeEnd int
 	partial      []byte
 	handle       func(line string)
-	// emptyAt is when the pipe was last seen empty. The line in hand was written since.
+	// emptyAt is when the pipe was last seen empty. The current line was written since.
 	emptyAt time.Duration
 }
 
@@ -38,7 +38,8 @@ func (l *lines) read() {
 	now := l.loop.Now()
 	n, _ := unix.Read(l.fd, buf[:])
 	for piece := range bytes.Lines(buf[:max(n, 0)]) {
-		if l.partial = append(l.partial, piece...); piece[len(piece)-1] == '\n' || len(l.partial) > maxLine {
+		l.partial = append(l.partial, piece...)
+		if piece[len(piece)-1] == '\n' || len(l.partial) > maxLine {
 			l.emit()
 		}
 	}
@@ -52,7 +53,8 @@ func (l *lines) pendingHas(text string) bool { return bytes.Contains(l.partial, 
 
 func (l *lines) emit() {
 	line := string(bytes.TrimRight(l.partial, "\r\n"))
-	if l.partial = l.partial[:0]; line != "" {
+	l.partial = l.partial[:0]
+	if line != "" {
 		l.handle(line)
 	}
 }

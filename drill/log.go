@@ -44,8 +44,8 @@ const (
 	killed outcome = "killed"
 )
 
-// account is what drainit's log has told of a run.
-type account struct {
+// logFacts is what drainit's log has told of a run.
+type logFacts struct {
 	service int // its PID, once it has started
 
 	startFailure, hookFailure, kill, complete *logLine
@@ -53,30 +53,30 @@ type account struct {
 	// signalled is whether a program that could act on the stop signal has had it.
 	signalled   bool
 	signalledAt time.Duration
-	deadShell   *process // one that had the signal, and no trap for it
-	deadCommand bool     // so had something else, such as a sleep
+	deadShell   *process // a shell that got the signal with no trap for it
+	deadCommand bool     // another process, such as a sleep, got it with no handler
 }
 
-func (a *account) see(line logLine, at time.Duration) {
+func (f *logFacts) see(line logLine, at time.Duration) {
 	switch line.Event {
 	case logging.ServiceStarted:
-		a.service = line.PID
+		f.service = line.PID
 	case logging.StartFailed:
-		a.startFailure = &line
+		f.startFailure = &line
 	case logging.HookFailed:
-		a.hookFailure = &line
+		f.hookFailure = &line
 	case logging.KillSent:
-		a.kill = &line
+		f.kill = &line
 	case logging.ShutdownComplete:
-		a.complete = &line
+		f.complete = &line
 	case logging.StopSignalSent, logging.StopSignalSpared:
 		unhandled := line.Handled != nil && !*line.Handled
 		if unhandled && line.Shell {
-			a.deadShell = &line.process
+			f.deadShell = &line.process
 		}
-		a.deadCommand = a.deadCommand || unhandled && !line.Shell
-		if !unhandled && !a.signalled {
-			a.signalled, a.signalledAt = true, at
+		f.deadCommand = f.deadCommand || unhandled && !line.Shell
+		if !unhandled && !f.signalled {
+			f.signalled, f.signalledAt = true, at
 		}
 	default:
 	}
@@ -84,8 +84,8 @@ func (a *account) see(line logLine, at time.Duration) {
 
 // scriptInterrupted reports whether the stop found no program at work, and ended
 // a script in the middle of a sleep. That is clean only if the script was resting.
-func (a *account) scriptInterrupted() bool {
-	return a.deadShell != nil && a.deadCommand && a.complete != nil && len(a.complete.Programs) == 0
+func (f *logFacts) scriptInterrupted() bool {
+	return f.deadShell != nil && f.deadCommand && f.complete != nil && len(f.complete.Programs) == 0
 }
 
 // unseen returns the name of a program whose exit code drainit could not learn, or "".

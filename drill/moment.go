@@ -44,7 +44,7 @@ type spread int
 
 const (
 	overTime  spread = iota // from --after to twice that
-	overUnit                // --expect and --forbid hold only while a job is in hand
+	overUnit                // --expect and --forbid hold only while a job is in progress
 	overCycle               // from one job to the next
 )
 
@@ -65,7 +65,7 @@ type cues struct {
 	recurs time.Duration // the start of the next cycle
 }
 
-// noteCues is called for each line before the request, once the ledger has seen it.
+// noteCues is called for each line before the request, once the tracker has seen it.
 func (r *run) noteCues(hasText, beganJob bool, at time.Duration) {
 	c := &r.cues
 	again := beganJob && c.jobEnd != 0
@@ -113,7 +113,7 @@ func (r *run) awaitMoment(m moment) {
 	switch {
 	case r.cues.first == 0:
 	case m.atJobEnd:
-		r.await(r.Window, func() bool { return r.exited() || r.cues.jobEnd != 0 })
+		r.await(r.Grace, func() bool { return r.exited() || r.cues.jobEnd != 0 })
 		r.delay = r.loop.Now() - r.cues.first
 	case m.timesCycle, r.span == 0 && m.share > 0 && r.spread() == overCycle:
 		r.timeCycle()
@@ -127,7 +127,7 @@ func (r *run) awaitMoment(m moment) {
 // timeCycle lets one cycle go by, so the stop that follows is at the cue of the next.
 func (r *run) timeCycle() {
 	c := &r.cues
-	limit := r.Window
+	limit := r.Grace
 	if r.span != 0 {
 		limit = min(limit, 2*r.span)
 	}
@@ -147,7 +147,7 @@ func (r *run) timeCycle() {
 
 // timeUnit takes the length of a unit of work from a run that was stopped at its start.
 func (r *run) timeUnit() {
-	unit := min(r.used, r.Window)
+	unit := min(r.used, r.Grace)
 	if r.texts.found > 0 {
 		unit = r.texts.firstAt - r.requestedAt
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// result is that of one run.
+// result is the verdict on one run.
 type result struct {
 	Number    int       `json:"run"`
 	Passed    bool      `json:"passed"`
@@ -29,7 +29,7 @@ type report struct {
 	Passed   bool      `json:"passed"`
 	Seed     int       `json:"seed"`
 	Span     int64     `json:"span_ms"`
-	Window   int64     `json:"window_ms"`
+	Grace    int64     `json:"window_ms"`
 	Timeout  int64     `json:"timeout_ms"`
 	Longest  int64     `json:"max_used_ms"`
 	Failures int       `json:"failed_runs"`
@@ -37,12 +37,12 @@ type report struct {
 	coverage
 	Runs []*result `json:"runs"`
 
-	telling *result // the first run that failed, or else the slowest
+	shown *result // the run whose timeline is printed: the first that failed, or else the slowest
 }
 
 func (r *report) add(run *result) {
 	if r.Passed && (!run.Passed || run.Used >= r.Longest) {
-		r.telling = run
+		r.shown = run
 	}
 	r.Runs, r.Longest = append(r.Runs, run), max(r.Longest, run.Used)
 	if !run.Passed {
@@ -88,8 +88,8 @@ func (d *drill) printReport(r *report) {
 		_ = json.NewEncoder(os.Stdout).Encode(r)
 		return
 	}
-	d.progress("\nRun %d:\n", r.telling.Number)
-	for _, e := range r.telling.Timeline {
+	d.progress("\nRun %d:\n", r.shown.Number)
+	for _, e := range r.shown.Timeline {
 		switch e.Kind {
 		case plainOutput:
 			e.Text = "| " + e.Text
@@ -111,7 +111,7 @@ func (d *drill) printReport(r *report) {
 	}
 	fmt.Printf("\n%s: %d of %d runs passed", verdict(r.Passed), d.options.Runs-r.Failures, d.options.Runs)
 	if !d.options.Kill {
-		fmt.Printf("; the longest stop used %.2fs of the %s window (%d%%)", seconds(r.Longest), d.options.Window, int(100*seconds(r.Longest)/d.options.Window.Seconds()))
+		fmt.Printf("; the longest stop used %.2fs of the %s grace period (%d%%)", seconds(r.Longest), d.options.Grace, int(100*seconds(r.Longest)/d.options.Grace.Seconds()))
 	}
 	if !r.Passed && d.options.Runs > 1 && d.span > 0 {
 		fmt.Printf("; repeat with --seed %d --span %s", d.options.Seed, d.span)

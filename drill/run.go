@@ -16,8 +16,9 @@ import (
 const (
 	// killMargin lets drainit's own SIGKILL, which names who was left, come first.
 	killMargin = 500 * time.Millisecond
-	// glance is how often a stop's output is looked at, which dates its lines.
-	glance = 10 * time.Millisecond
+	// pollInterval is how often the drill reads what it cannot wait for. During a
+	// stop it also bounds the error in the time of a line of output.
+	pollInterval = 10 * time.Millisecond
 )
 
 // run is one start and stop of the command.
@@ -39,7 +40,8 @@ type run struct {
 }
 
 func (r *run) perform(m moment) (err error) {
-	if r.output, err = newLines(r.loop, r.sawOutput); err != nil {
+	r.output, err = newLines(r.loop, r.sawOutput)
+	if err != nil {
 		return err
 	}
 	defer r.output.close()
@@ -80,9 +82,10 @@ func (r *run) begin(log *lines) (err error) {
 	return err
 }
 
-// stop does what a platform does, up to the end of its window.
+// stop does what a platform does, up to the end of the grace period.
 func (r *run) stop() {
-	if r.quit = r.exited(); r.quit && !r.onlyTimed {
+	r.quit = r.exited()
+	if r.quit && !r.onlyTimed {
 		r.fail(exitedEarly, "the command exited with code "+strconv.Itoa(r.code)+" before the stop",
 			"give it work that lasts, or stop earlier with --after or --after-line")
 	}
@@ -98,10 +101,11 @@ func (r *run) stop() {
 	}
 	r.signal(r.Request)
 	r.timeline.add(r.requestedAt, request, "stop requested with SIG"+forward.Name(r.Request))
-	for !r.await(glance, r.exited) && !r.stopped {
+	for !r.await(pollInterval, r.exited) && !r.stopped {
 		r.output.read()
-		if r.used = r.loop.Now() - r.requestedAt; r.used > r.Window+killMargin {
-			r.timeline.add(r.loop.Now(), windowOver, "the window is over: SIGKILL to every process")
+		r.used = r.loop.Now() - r.requestedAt
+		if r.used > r.Grace+killMargin {
+			r.timeline.add(r.loop.Now(), graceOver, "the grace period is over: SIGKILL to every process")
 			return
 		}
 	}
@@ -111,7 +115,8 @@ func (r *run) stop() {
 func (r *run) sawOutput(line string) {
 	now, begun := r.loop.Now(), r.jobs.begun
 	r.outputAt = now
-	// The earliest time that fits: a drill that was kept off the CPU must not make a job late.
+	// Date the line as early as it can have been written, so that a drill which
+	// was kept off the CPU does not report a job as late.
 	r.jobs.see(line, r.output.emptyAt)
 	if !r.requested {
 		r.noteCues(r.AfterLine != "" && strings.Contains(line, r.AfterLine), r.jobs.begun > begun, now)
@@ -127,12 +132,13 @@ func (r *run) sawLog(text string) {
 	if json.Unmarshal([]byte(text), &line) != nil {
 		return // cut short by SIGKILL
 	}
-	// A line is written a moment after it is made, by which time the service may have answered.
+	// Use the line's own time: drainit writes its log in the background, so the
+	// service's reaction to a signal can arrive before the line about that signal.
 	now := time.Now()
 	at := r.loop.TimeOf(now) - now.Sub(line.Time)
 	r.log.see(line, at)
 	if line.Event == logging.ShutdownComplete || line.Event == logging.ProcessExited && line.Signal == "" {
-		// Output is timed when it is read, and a process's last words belong before its exit.
+		// Output is timed when it is read, so keep a process's last lines before its exit.
 		r.output.read()
 		at = max(at, r.outputAt)
 	}

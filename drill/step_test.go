@@ -57,7 +57,7 @@ func TestStepFindsTheID(t *testing.T) {
 		{`{"level":30,"msg":"saved {}"}`, `{"level":30,"msg":"saved 7"}`, "7"},
 		{`{"level":30,"msg":"saved {}"}`, `{"level":50,"msg":"saved 7"}`, ""},
 	} {
-		l := newLedger(steps(t, c.step, "never {}"))
+		l := newTracker(steps(t, c.step, "never {}"))
 		l.see(c.line, 0)
 		if got := strings.Join(idsOf(l.lost()), " "); got != c.want {
 			t.Errorf("%s in %q: got %q, want %q", c.step, c.line, got, c.want)

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// texts looks for those of --expect and --forbid in the output after the request.
+// texts looks for the texts of --expect and --forbid in the output after the request.
 type texts struct {
 	expect, forbid []string
 
@@ -19,11 +19,12 @@ type texts struct {
 func (t *texts) see(line string, at time.Duration) kind {
 	k := plainOutput
 	for rest := line; t.found < len(t.expect); t.found++ {
-		found := false
-		if _, rest, found = strings.Cut(rest, t.expect[t.found]); !found {
+		_, after, found := strings.Cut(rest, t.expect[t.found])
+		if !found {
 			break
 		}
-		if k = expectedOutput; t.found == 0 {
+		rest, k = after, expectedOutput
+		if t.found == 0 {
 			t.firstAt = at
 		}
 	}

@@ -24,7 +24,7 @@ const (
 	expectedOutput  kind = "expected"
 	forbiddenOutput kind = "forbidden"
 	request         kind = "request"
-	windowOver      kind = "kill"
+	graceOver       kind = "kill"
 	verification    kind = "verify"
 )
 
@@ -51,7 +51,8 @@ func (t *timeline) addOutputBefore(at time.Duration, line string) {
 }
 
 func (t *timeline) addOutputAfter(at time.Duration, k kind, line string) {
-	if t.shown++; t.shown <= outputAfter || k != plainOutput {
+	t.shown++
+	if t.shown <= outputAfter || k != plainOutput {
 		t.add(at, k, shorten(line))
 	}
 }

@@ -39,7 +39,7 @@ func drillGroup(o *drill.Options) group {
 			help: "Run this after each run. It must exit 0."},
 		{name: "kill", set: into(&o.Kill, readSwitch),
 			help: "Stop with SIGKILL, to test recovery. Needs `--verify`."},
-		{name: "window", value: "DUR", fallback: "10s; 5s on Fly.io and Nomad", set: into(&o.Window, readDuration),
+		{name: "window", value: "DUR", fallback: "10s; 5s on Fly.io and Nomad", set: into(&o.Grace, readDuration),
 			help: "The platform's grace period. Everything must exit within it, or within 9.5s of Cloud Run's 10s."},
 		{name: "poll-time", value: "DUR", fallback: "1s", set: into(&o.PollTime, readDelay),
 			help: "How long the worker may go on waiting for a job, and take one, after the signal."},
@@ -108,9 +108,9 @@ func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) err
 		}
 	}
 	here := platform.Detect(s.Env, 1)
-	o.Window = cmp.Or(o.Window, min(here.Grace, platform.CloudRunWindow)) // the runners of a CI system must not loosen it
+	o.Grace = cmp.Or(o.Grace, min(here.Grace, platform.CloudRunWindow)) // a CI runner on Kubernetes must not lengthen it
 	if s.timeout == 0 {
-		s.timeout = drillTimeout(here, o.Window)
+		s.timeout = drillTimeout(here, o.Grace)
 		o.Args = append(o.Args, "--timeout="+s.timeout.String())
 	}
 	o.Args = append(append(o.Args, "--"), line.rest...)
@@ -121,14 +121,14 @@ func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) err
 	return nil
 }
 
-// drillTimeout returns how long a service really has: the platform's window,
-// except on Cloud Run, where drainit's own SIGKILL comes a little sooner. A drill
-// seldom runs where the service will, so Cloud Run's window is taken for Cloud Run.
-func drillTimeout(here platform.Platform, window time.Duration) time.Duration {
-	if here.CloudRun || window == platform.CloudRunWindow {
-		return min(window, platform.Platform{CloudRun: true}.Timeout())
+// drillTimeout returns how long a service really has: the grace period, except
+// on Cloud Run, where drainit's own SIGKILL comes a little sooner. A drill seldom
+// runs where the service will, so a grace period of 10 s is taken for Cloud Run's.
+func drillTimeout(here platform.Platform, grace time.Duration) time.Duration {
+	if here.CloudRun || grace == platform.CloudRunWindow {
+		return min(grace, platform.Platform{CloudRun: true}.Timeout())
 	}
-	return window
+	return grace
 }
 
 // stopRequest returns SIGTERM, or the signal that --stop-on puts in its place.

@@ -38,7 +38,7 @@ func TestDrillTimeline(t *testing.T) {
 	r.Exits(0)
 	r.Out.Has("| worker ready", "+0.000s  stop requested with SIGTERM", "not ready", "sent SIGTERM to puppet",
 		"worker done   <- expected", "--verify exited with code 0",
-		"checked:     that every program ends cleanly", "not checked: that each job is finished", "PASS: 1 of 1", "of the 1m0s window")
+		"checked:     that every program ends cleanly", "not checked: that each job is finished", "PASS: 1 of 1", "of the 1m0s grace period")
 }
 
 func TestDrillFindings(t *testing.T) {
@@ -61,7 +61,7 @@ func TestDrillFindings(t *testing.T) {
 		"a trap":                 {flags{"-t", "300ms"}, "trap : TERM; puppet worker; :", 1, "shell_in_the_way"},
 		"a script's end":         {flags{"--expect", "saved"}, "puppet worker -drain 10ms; echo saved", 1, "expected_missing shell_in_the_way"},
 		"too slow":               {flags{"--window", "300ms"}, "exec puppet worker -drain 1h", 1, "too_slow"},
-		"past the window":        {flags{"--window", "300ms", "-t", "none"}, "exec puppet worker -drain 1h", 1, "too_slow"},
+		"past the grace period":  {flags{"--window", "300ms", "-t", "none"}, "exec puppet worker -drain 1h", 1, "too_slow"},
 		"out of order":           {flags{"--expect", "done", "--expect", "got"}, worker, 1, "expected_missing"},
 		"before the request":     {flags{"--expect", "ready"}, worker, 1, "expected_missing"},
 		"forbidden":              {flags{"--forbid", "done", "--forbid", "ready"}, worker, 1, "forbidden_seen"},

@@ -10,8 +10,8 @@ import (
 // reactionTime is how long a running worker is given to notice a signal, on a busy machine.
 const reactionTime = 250 * time.Millisecond
 
-// ledger follows every job of a run through the steps.
-type ledger struct {
+// tracker follows every job of a run through the steps.
+type tracker struct {
 	steps  []Step
 	open   map[string]*job
 	peak   int // the most jobs that were open at once
@@ -43,75 +43,75 @@ type change struct {
 	at    time.Duration
 }
 
-func newLedger(steps []Step) *ledger { return &ledger{steps: steps, open: map[string]*job{}} }
+func newTracker(steps []Step) *tracker { return &tracker{steps: steps, open: map[string]*job{}} }
 
 // see takes a line that was written no earlier than at.
-func (l *ledger) see(line string, at time.Duration) {
-	if len(l.steps) == 0 {
+func (t *tracker) see(line string, at time.Duration) {
+	if len(t.steps) == 0 {
 		return
 	}
-	for _, piece := range separate(withoutColour(line), l.steps) {
-		for i, step := range l.steps {
+	for _, piece := range separate(withoutColour(line), t.steps) {
+		for i, step := range t.steps {
 			for _, id := range step.ids(piece) {
-				l.advance(id, i, at)
+				t.advance(id, i, at)
 			}
 		}
 	}
 }
 
 // advance lets a step be repeated: a job may be retried, or delivered again.
-func (l *ledger) advance(id string, step int, at time.Duration) {
-	j := l.open[id]
+func (t *tracker) advance(id string, step int, at time.Duration) {
+	j := t.open[id]
 	switch {
 	case j == nil && step > 0:
-		l.strays++
+		t.strays++
 		return
 	case j == nil:
-		l.distinct, l.lastID = l.distinct || l.begun > 0 && id != l.lastID, id
-		l.begun++
-		j = &job{id: id, number: l.begun, next: 1}
-		l.open[id] = j
-		l.peak = max(l.peak, len(l.open))
-		l.record(change{id, true, at})
+		t.distinct, t.lastID = t.distinct || t.begun > 0 && id != t.lastID, id
+		t.begun++
+		j = &job{id: id, number: t.begun, next: 1}
+		t.open[id] = j
+		t.peak = max(t.peak, len(t.open))
+		t.record(change{id, true, at})
 	case step == 0:
-		l.overlap = true
+		t.overlap = true
 	case step == j.next:
 		j.next++
 	case step > j.next:
 		j.early = step
-		l.disordered = append(l.disordered, j)
+		t.disordered = append(t.disordered, j)
 	}
-	if j.next == len(l.steps) || j.early != 0 {
-		delete(l.open, id)
-		l.ended++
-		l.record(change{id, false, at})
-	}
-}
-
-func (l *ledger) record(c change) {
-	if l.stopping {
-		l.changes = append(l.changes, c)
+	if j.next == len(t.steps) || j.early != 0 {
+		delete(t.open, id)
+		t.ended++
+		t.record(change{id, false, at})
 	}
 }
 
-func (l *ledger) sawRequest() { l.stopping, l.openAtStop = true, len(l.open) }
+func (t *tracker) record(c change) {
+	if t.stopping {
+		t.changes = append(t.changes, c)
+	}
+}
+
+func (t *tracker) sawRequest() { t.stopping, t.openAtStop = true, len(t.open) }
 
 // sharesOneID reports whether jobs that ran side by side all showed the same id,
 // so that one's steps could stand for another's.
-func (l *ledger) sharesOneID() bool { return l.overlap && l.begun > 1 && !l.distinct }
+func (t *tracker) sharesOneID() bool { return t.overlap && t.begun > 1 && !t.distinct }
 
 // lost returns the jobs that never showed a step, oldest first.
-func (l *ledger) lost() []*job {
-	return slices.SortedFunc(maps.Values(l.open), func(a, b *job) int { return cmp.Compare(a.number, b.number) })
+func (t *tracker) lost() []*job {
+	return slices.SortedFunc(maps.Values(t.open), func(a, b *job) int { return cmp.Compare(a.number, b.number) })
 }
 
 // late returns the jobs that began although the worker had had time to see the
-// signal. A worker with room for a job may be waiting for one just then, and
-// must finish what it is handed. So each free place may be filled once more,
-// within pollTime. A place that comes free later has no such excuse.
-func (l *ledger) late(signalled, pollTime time.Duration) (late []change) {
-	free := l.peak - l.openAtStop
-	for _, c := range l.changes {
+// signal. A worker with a free slot may be blocked on its queue just then, and
+// must finish what it is handed. So each slot that was free at the signal may be
+// filled once more, within pollTime. A slot that comes free later may not.
+func (t *tracker) late(signalled, pollTime time.Duration) (late []change) {
+	free := t.peak - t.openAtStop
+	for _, c := range t.changes {
 		since := c.at - signalled
 		switch {
 		case !c.began && since <= reactionTime:
