@@ -28,7 +28,7 @@ type StartConfig struct {
 	// DefaultWords is the start of Command, if that comes from --default-command.
 	DefaultWords program.Line
 	Expand       bool
-	Renewal
+	Reexec
 }
 
 // startup is the work before the service runs. A step returns to the loop while
@@ -50,7 +50,7 @@ type startup struct {
 
 	endpoints  *health.Server
 	holdSocket string
-	chosen     map[string]bool // variables that a flag, a file or a hook has set
+	explicit   map[string]bool // the variables that a flag, a file or a hook has set
 	withdrawn  bool            // a hook has replaced a variable's value
 	change     account.Change
 }
@@ -58,7 +58,7 @@ type startup struct {
 // A startStep calls done once, at any time, unless start-up is cancelled first.
 type startStep func(done func(error))
 
-// begin takes the steps. After a renewal the new copy of drainit takes them
+// begin takes the steps. After a re-exec the new copy of drainit takes them
 // again, with a configuration in which the earlier ones have nothing to do.
 func (s *startup) begin() {
 	s.doing = "starting"
@@ -72,10 +72,10 @@ func (s *startup) begin() {
 		s.setUmask,
 		s.planUser,
 		s.makeDirectories,
-		s.dropUser, // renews
+		s.dropUser, // re-execs
 		s.enterDirectory,
 		s.runSetup,
-		s.forgetWithdrawn, // may renew
+		s.forgetWithdrawn, // may re-exec
 		s.checkStopHooks,
 		s.launch,
 	}, func(err error) {
@@ -98,7 +98,8 @@ func (s *startup) run(steps []startStep, done func(error)) {
 	}
 	steps[0](func(err error) {
 		s.abort = nil
-		switch s.takeSignals(); {
+		s.takeSignals()
+		switch {
 		case s.cancelled:
 		case err != nil:
 			done(err)
@@ -109,7 +110,8 @@ func (s *startup) run(steps []startStep, done func(error)) {
 }
 
 func (s *startup) cancel() {
-	if s.cancelled = true; s.abort != nil {
+	s.cancelled = true
+	if s.abort != nil {
 		s.abort()
 	}
 }
@@ -139,17 +141,17 @@ func (s *startup) loadEnvironment(done func(error)) {
 	}, func(err error) {
 		if err == nil {
 			s.env = env
-			s.noteChosen(set)
+			s.markExplicit(set)
 		}
 		done(err)
 	})
 }
 
-func (s *startup) noteChosen(variables []environ.Variable) {
-	if s.chosen == nil {
-		s.chosen = map[string]bool{}
+func (s *startup) markExplicit(variables []environ.Variable) {
+	if s.explicit == nil {
+		s.explicit = map[string]bool{}
 	}
 	for _, v := range variables {
-		s.chosen[v.Name] = true
+		s.explicit[v.Name] = true
 	}
 }

@@ -91,7 +91,8 @@ func (s *startup) runHook(kind string, line program.Line, done func(error)) {
 		c.Env = c.Env.With(environ.ExportVar, export.Path)
 	}
 	var err error
-	if c.Env, err = s.acceptHolds(c.Env); err == nil {
+	c.Env, err = s.acceptHolds(c.Env)
+	if err == nil {
 		c.Args, err = line.Words(c.Env)
 	}
 	if err != nil {
@@ -122,5 +123,5 @@ func (s *startup) takeExports(variables []environ.Variable) {
 		}
 	}
 	s.env = s.env.WithAll(variables)
-	s.noteChosen(variables)
+	s.markExplicit(variables)
 }

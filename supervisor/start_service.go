@@ -41,7 +41,8 @@ func (s *startup) launch(done func(error)) {
 		done(err)
 	}
 	child = s.startForeground(c, stdio, reaper.Events{Failed: failed, Exited: func(reaper.Exit) {}, Started: func(pid int) {
-		if s.journal.started(pid, path.Base(c.Args[0])); first && !s.cancelled {
+		s.journal.started(pid, path.Base(c.Args[0]))
+		if first && !s.cancelled {
 			s.serviceStarted(stdio)
 		}
 		first = false
@@ -85,7 +86,8 @@ func (s *startup) arguments() (args []string, err error) {
 func (s *startup) acceptHolds(env environ.Env) (environ.Env, error) {
 	if s.holdSocket == "" {
 		added, err := s.holds.listen(nil)
-		if s.holdSocket = added.Get(environ.HoldSocketVar); s.holdSocket == "" {
+		s.holdSocket = added.Get(environ.HoldSocketVar)
+		if s.holdSocket == "" {
 			return env, err
 		}
 	}

@@ -82,7 +82,7 @@ func (s *startup) dropUser(done func(error)) {
 		s.logUserKept()
 	}
 	s.nameUser()
-	s.renew(AfterDrop, func() error {
+	s.reexec(AfterDrop, func() error {
 		defer forward.WatchParent(s.config.ParentDeath)
 		return s.change.BeforeExec()
 	}, func(cause error) {
@@ -113,11 +113,11 @@ func (s *startup) logUserKept() {
 // nameUser makes the variables that describe the user agree with it.
 func (s *startup) nameUser() {
 	user := s.change.Account
-	if user.Home != "" && !s.chosen["HOME"] { // the platform has set it for a user that it chose
+	if user.Home != "" && !s.explicit["HOME"] { // Home is empty if the platform picked the user, and so has set HOME
 		s.env = s.env.With("HOME", user.Home)
 	}
 	for _, name := range []string{"USER", "LOGNAME"} {
-		if _, set := s.env.Lookup(name); set && !s.chosen[name] {
+		if _, set := s.env.Lookup(name); set && !s.explicit[name] {
 			s.env = s.env.With(name, user.Name)
 		}
 	}

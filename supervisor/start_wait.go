@@ -62,7 +62,8 @@ func (s *startup) waitForDependencies(done func(error)) {
 			return
 		}
 		d := &dependency{name: target.Name, err: errors.New("no answer yet"), pause: retryInterval, maxPause: retryInterval}
-		if d.isCommand = target.Kind == health.Exec; d.isCommand {
+		d.isCommand = target.Kind == health.Exec
+		if d.isCommand {
 			d.pause, d.maxPause = firstExecPause, maxExecPause
 		}
 		d.probe = health.NewProbe(s.probeHost(), target, w.tryTimeout(), func(err error) { w.tried(d, err) })
@@ -73,7 +74,8 @@ func (s *startup) waitForDependencies(done func(error)) {
 }
 
 func (w *dependencyWait) tried(d *dependency, err error) {
-	if d.err = err; err != nil {
+	d.err = err
+	if err != nil {
 		d.retry.After(d.pause)
 		d.pause = min(2*d.pause, d.maxPause)
 		return
@@ -81,7 +83,8 @@ func (w *dependencyWait) tried(d *dependency, err error) {
 	if waited := w.loop.Now() - w.began; waited >= firstWaitReport || w.log.Verbose() {
 		w.log.Info(logging.DependencyReady, d.name+" is up", logging.Millis("elapsed_ms", waited))
 	}
-	if w.pending = slices.DeleteFunc(w.pending, func(other *dependency) bool { return other == d }); len(w.pending) == 0 {
+	w.pending = slices.DeleteFunc(w.pending, func(other *dependency) bool { return other == d })
+	if len(w.pending) == 0 {
 		w.end(nil)
 	}
 }

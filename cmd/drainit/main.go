@@ -41,12 +41,12 @@ func supervise(args []string, env environ.Env) int {
 	if err != nil {
 		return complain(err, program.OwnFailure)
 	}
-	args, env, renewal, err := takeOver(args, env)
+	args, env, reexec, err := takeOver(args, env)
 	if err != nil {
 		return complain(err, program.OwnFailure)
 	}
 	s := newSettings(env)
-	s.Renewal = renewal
+	s.Reexec = reexec
 	line, err := parse(args, env, s.groups(), false)
 	if err == nil && line.answer(mainHelp, s.groups) {
 		return 0
@@ -62,7 +62,8 @@ func supervise(args []string, env environ.Env) int {
 	s.joinDrill()
 	log := logging.New(s.log)
 	defer log.Flush()
-	if s.Renewal = s.renewal(renewal, line, env); renewal.Handed == nil {
+	s.Remainder = s.remainder(line, env)
+	if s.Handed == nil {
 		s.warn(log)
 	}
 	return supervisor.Run(&s.Config, signals, log)

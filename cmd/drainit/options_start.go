@@ -40,7 +40,7 @@ func (s *settings) startOptions() []option {
 		{name: "setup", value: "CMD|DIR", repeats: true, set: onto(&s.Setup, readStartHook),
 			help: "Run a command, such as a migration, as the service's user and in its directory. Otherwise like `--pre-start`."},
 		{name: "default-command", value: "CMD", set: into(&s.defaultCommand, program.ParseLine),
-			help: "The service, when there are no arguments or the first is an option. A command that does not begin with its words skips the waits, hooks and checks."},
+			help: "The service, when there are no arguments or the first is an option. A command that does not contain its words, in order, skips the waits, hooks and checks."},
 	}
 }
 
@@ -60,7 +60,8 @@ func readEnv(text string) (source environ.Source, err error) {
 }
 
 func readName(text string) (string, error) {
-	if text = strings.TrimSpace(text); !environ.IsName(text) {
+	text = strings.TrimSpace(text)
+	if !environ.IsName(text) {
 		return "", hint.New("it does not name a variable", "use letters, digits and _, as in DB_PASSWORD")
 	}
 	return text, nil
@@ -72,7 +73,8 @@ func readEnvDefaults(text string) (environ.Source, error) {
 }
 
 func readPath(text string) (path string, err error) {
-	if path, err = readWord(text); err == nil {
+	path, err = readWord(text)
+	if err == nil {
 		err = environ.CheckReferences(path)
 	}
 	return path, err
@@ -80,14 +82,16 @@ func readPath(text string) (path string, err error) {
 
 func readStartHook(text string) (hook supervisor.StartHook, err error) {
 	hook.Text = strings.TrimSpace(text)
-	if hook.Line, err = program.ParseLine(hook.Text); err != nil && hookdir.Is(hook.Text) {
+	hook.Line, err = program.ParseLine(hook.Text)
+	if err != nil && hookdir.Is(hook.Text) {
 		return supervisor.StartHook{Text: hook.Text, Line: program.Literal(hook.Text)}, nil
 	}
 	return hook, err
 }
 
 func readUser(text string) (string, error) {
-	if text = strings.TrimSpace(text); strings.Contains(text, "${") {
+	text = strings.TrimSpace(text)
+	if strings.Contains(text, "${") {
 		return text, environ.CheckReferences(text)
 	}
 	return text, account.Check(text)

@@ -44,13 +44,15 @@ func newSettings(env environ.Env) *settings {
 // finish works out what follows from the options together, and refuses a
 // combination that cannot do what it says.
 func (s *settings) finish(command []string) error {
-	if s.chooseCommand(command); len(s.Command) == 0 {
+	s.chooseCommand(command)
+	if len(s.Command) == 0 {
 		return hint.New("no command to run",
 			"write drainit [flags] -- COMMAND; in a Dockerfile, ENTRYPOINT clears the base image's CMD, so set CMD again after it")
 	}
 
 	l := &s.Lifecycle
-	if l.Timeout, l.OwnTimeout, l.Grace = s.timeout, s.timeout, s.timeout; s.timeout == 0 {
+	l.Timeout, l.OwnTimeout, l.Grace = s.timeout, s.timeout, s.timeout
+	if s.timeout == 0 {
 		l.Timeout, l.OwnTimeout, l.Grace = s.platform.Timeout(), platform.DefaultTimeout, s.platform.Grace
 	}
 	if l.StopOn == 0 {

@@ -7,9 +7,12 @@
 package handover
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -27,29 +30,39 @@ const flag = "--resumed="
 
 const self = "/proc/self/exe"
 
-// State is all that the new copy is told. The service can read it.
+// State is all that the new copy is told. It is passed as JSON in a memfd, and the
+// service could read it.
 type State struct {
-	Facts
 	// Settings are the variables that drainit's own configuration is read from.
-	Settings []string
+	Settings Variables
 	// Health is the endpoints' listener, and then the connections that await an answer.
-	Health []int
-}
-
-// Facts is the part of a State that has no pointers. Both copies are the same
-// file, so it is passed as it lies in memory.
-type Facts struct {
+	Health       []int
 	FirstMark    uint64 // by which the reaper knows what a hook has left
 	Uptime       time.Duration
 	TerminalLent bool
 	Signals      int // the pipe of signals that have arrived and not been read
 	Log          int // zero for stderr
 
-	inherited boot.State
-	name      [16]byte // of the process, which the exec would change
+	// Exec fills in these two, which the exec would change, and Take puts them back.
+	Inherited boot.State
+	Name      [16]byte
 }
 
-func (f *Facts) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(f)), unsafe.Sizeof(*f)) }
+// Variables are NAME=value entries. They are encoded as bytes, because a JSON
+// string would replace whatever is not UTF-8.
+type Variables []string
+
+// MarshalText joins the entries with NUL, which none can hold.
+func (v Variables) MarshalText() ([]byte, error) {
+	return base64.StdEncoding.AppendEncode(nil, []byte(strings.Join(v, "\x00"))), nil
+}
+
+// UnmarshalText is the reverse of MarshalText.
+func (v *Variables) UnmarshalText(text []byte) error {
+	joined, err := base64.StdEncoding.AppendDecode(nil, text)
+	*v = strings.Split(string(joined), "\x00")
+	return err
+}
 
 // Exec replaces this process with a fresh copy of itself, after a call of last.
 // It returns only an error. If that is ErrUnavailable, the process can carry on.
@@ -100,14 +113,11 @@ func ownPaths() ([]string, error) {
 
 // write returns a descriptor that survives the exec.
 func (s *State) write() (int, error) {
-	s.inherited = boot.Inherited
-	_ = unix.Prctl(unix.PR_GET_NAME, uintptr(unsafe.Pointer(&s.name)), 0, 0, 0)
-	data := append([]byte(nil), s.bytes()...)
-	for _, fd := range s.Health {
-		data = append(strconv.AppendInt(data, int64(fd), 10), ' ')
-	}
-	for _, entry := range s.Settings {
-		data = append(append(data, 0), entry...)
+	s.Inherited = boot.Inherited
+	_ = unix.Prctl(unix.PR_GET_NAME, uintptr(unsafe.Pointer(&s.Name)), 0, 0, 0)
+	data, err := json.Marshal(s)
+	if err != nil {
+		return 0, err
 	}
 	fd, err := unix.MemfdCreate("drainit-handover", 0)
 	if err != nil {
@@ -118,6 +128,13 @@ func (s *State) write() (int, error) {
 		return 0, errors.Join(io.ErrShortWrite, err)
 	}
 	return fd, nil
+}
+
+// read is the reverse of write, and closes fd.
+func (s *State) read(fd int) error {
+	file := os.NewFile(uintptr(fd), "")
+	defer file.Close()
+	return json.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(s)
 }
 
 func (s *State) markDescriptors(flags int) {
@@ -135,28 +152,15 @@ func Take(args []string) (*State, []string, error) {
 	if len(args) == 0 || !strings.HasPrefix(args[0], flag) {
 		return nil, args, nil
 	}
-	s, errForeign := &State{}, errors.New(args[0]+" is for drainit's own use: leave it out")
 	fd, _ := strconv.Atoi(args[0][len(flag):])
-	var info unix.Stat_t
-	if fd <= unix.Stderr || unix.Fstat(fd, &info) != nil || info.Size < int64(len(s.bytes())) {
-		return nil, nil, errForeign
+	s := &State{}
+	if fd <= unix.Stderr || s.read(fd) != nil {
+		return nil, nil, errors.New(args[0] + " is for drainit's own use: leave it out")
 	}
-	defer unix.Close(fd)
-	data := make([]byte, info.Size)
-	if n, _ := unix.Pread(fd, data, 0); n != len(data) {
-		return nil, nil, errForeign
-	}
-	entries := strings.Split(string(data[copy(s.bytes(), data):]), "\x00")
-	for number := range strings.FieldsSeq(entries[0]) {
-		connection, _ := strconv.Atoi(number)
-		s.Health = append(s.Health, connection)
-	}
-	s.Settings = entries[1:]
-
 	s.markDescriptors(unix.FD_CLOEXEC)
 	s.replaySignals()
-	boot.Inherited = s.inherited
-	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(&s.name)), 0, 0, 0)
+	boot.Inherited = s.Inherited
+	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(&s.Name)), 0, 0, 0)
 	return s, args[1:], nil
 }
 

@@ -89,16 +89,20 @@ func TestSetupDefaultCommand(t *testing.T) {
 	dir := rig.Dir(t)
 	rig.WriteFile(t, dir, "server", `echo "server $* $A"`, 0o755)
 	for args, want := range map[string]string{
-		"":                       "pre-start\nsetup\nserver run 80 1\npost-stop\n",
-		"--port 1 $A":            "pre-start\nsetup\nserver run 80 --port 1 $A 1\npost-stop\n",
-		"./server run 80 extra":  "pre-start\nsetup\nserver run 80 extra 1\npost-stop\n",
-		"./server version":       "server version 1\n",
-		"./server run 8080":      "server run 8080 1\n",
-		"./server":               "server  1\n",
-		"printenv A":             "1\n",
-		"echo ./server run 80 x": "./server run 80 x\n",
+		"":                              "pre-start\nsetup\nserver run 80 1\npost-stop\n",
+		"--port 1 $A":                   "pre-start\nsetup\nserver run 80 --port 1 $A 1\npost-stop\n",
+		"./server run 80 extra":         "pre-start\nsetup\nserver run 80 extra 1\npost-stop\n",
+		"./server version":              "server version 1\n",
+		"./server run 8080":             "server run 8080 1\n",
+		"./server":                      "server  1\n",
+		"printenv A":                    "1\n",
+		"./server -v run -p 80":         "pre-start\nsetup\nserver -v run -p 80 1\npost-stop\n",
+		"env " + dir + "/server run 80": "pre-start\nsetup\nserver run 80 1\npost-stop\n",
+		"./server 80 run":               "server 80 run 1\n",
+		"echo run 80 server":            "run 80 server\n",
+		"echo my-server run 80":         "my-server run 80\n",
 	} {
-		parallel(t, args, func(t *testing.T) {
+		parallel(t, strings.Replace(args, dir, "DIR", 1), func(t *testing.T) {
 			r := rig.Start(t, rig.Spec{Dir: dir, Args: with(flags{"--default-command", "./server run ${P:-80}", "--env", "A=1",
 				"--pre-start", "echo pre-start", "--setup", "echo setup", "--post-stop", "echo post-stop"}, words(args)...)})
 			r.Exits(0)
@@ -227,7 +231,7 @@ func TestSetupHookIsAUnitOfWork(t *testing.T) {
 				rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "clean")
 			})
 		}
-		parallel(t, flag+" until the last call", func(t *testing.T) {
+		parallel(t, flag+" until half-way through the grace period", func(t *testing.T) {
 			r := stopIn(t, "2s", "sh -c 'echo migrating; exec head -n1'")
 			r.Exits(143)
 			r.Out.Lacks("started")

@@ -12,10 +12,10 @@ import (
 	"github.com/drainit/drainit/reaper"
 )
 
-// To renew is to execute drainit again in the middle of the start, so that its
-// memory holds nothing that the service is not given. Package handover says why.
+// drainit executes itself again in the middle of the start, so that its memory
+// holds nothing that the service is not given. Package handover says why.
 
-// Point is a place in the start at which drainit may renew.
+// Point is a place in the start at which drainit may re-exec.
 type Point int
 
 // The points.
@@ -24,14 +24,16 @@ const (
 	AfterSetup
 )
 
-// Renewal links one copy of drainit with the last and the next.
-type Renewal struct {
+// Remainder returns the arguments and settings that are still needed at a point.
+type Remainder func(point Point, service environ.Env) ([]string, handover.State)
+
+// Reexec links one copy of drainit with the last and the next.
+type Reexec struct {
 	// Handed is nil in the first copy. In a later one, Config.Env holds only what
 	// drainit's own settings come from, and ServiceEnv is the service's so far.
 	Handed     *handover.State
 	ServiceEnv environ.Env
-	// Remainder returns the arguments and settings that are still needed at a point.
-	Remainder func(point Point, service environ.Env) ([]string, handover.State)
+	Remainder  Remainder
 }
 
 // listen starts to serve signals and probes, where the last copy left off.
@@ -55,21 +57,23 @@ func (s *startup) listen(done func(error)) {
 	done(errors.Join(err, s.loop.Watch(s.signals.Descriptor(), poll.Readable, s.takeSignals)))
 }
 
-// forgetWithdrawn renews again if a --setup hook has replaced a value that the drop kept.
+// forgetWithdrawn re-execs once more if a --setup hook has replaced a value, such as a
+// password, that is still in this copy's memory.
 func (s *startup) forgetWithdrawn(done func(error)) {
 	if s.config.Handed == nil || !s.withdrawn {
 		done(nil)
 		return
 	}
-	s.renew(AfterSetup, func() error { return nil }, done)
+	s.reexec(AfterSetup, func() error { return nil }, done)
 }
 
-// renew calls last and executes drainit again, or else calls failed. A hold cannot
+// reexec calls last and executes drainit again, or else calls failed. A hold cannot
 // be handed over, so one that a hook has left open is waited for.
-func (s *startup) renew(point Point, last func() error, failed func(error)) {
+func (s *startup) reexec(point Point, last func() error, failed func(error)) {
 	var timer *poll.Timer
 	try := func() {
-		switch s.takeSignals(); {
+		s.takeSignals()
+		switch {
 		case s.cancelled:
 		case len(s.holds.open()) > 0:
 			timer.After(retryInterval)
@@ -86,10 +90,7 @@ func (s *startup) renew(point Point, last func() error, failed func(error)) {
 }
 
 func (s *startup) exec(point Point, last func() error) error {
-	for _, cleanup := range s.cleanups { // while drainit is still the owner of the hold socket
-		cleanup()
-	}
-	s.cleanups, s.holdSocket = nil, ""
+	s.removeSockets()
 	s.log.Flush()
 	args, state := s.config.Remainder(point, s.env)
 	state.Uptime, state.TerminalLent, state.FirstMark, state.Signals = s.loop.Now(), s.terminal.IsLent(), reaper.FirstMark(), s.signals.Descriptor()
@@ -97,4 +98,12 @@ func (s *startup) exec(point Point, last func() error) error {
 		state.Health = s.endpoints.Descriptors()
 	}
 	return handover.Exec(state, args, s.env, last)
+}
+
+// removeSockets comes before a change of user, while drainit still owns them.
+func (s *startup) removeSockets() {
+	for _, cleanup := range s.cleanups {
+		cleanup()
+	}
+	s.cleanups, s.holdSocket = nil, ""
 }

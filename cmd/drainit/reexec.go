@@ -1,0 +1,102 @@
+package main
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/account"
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/handover"
+	"github.com/drainit/drainit/internal/platform"
+	"github.com/drainit/drainit/internal/self"
+	"github.com/drainit/drainit/supervisor"
+)
+
+// spentAt lists the flags whose work is done at each point where drainit re-execs.
+var spentAt = map[supervisor.Point][]string{
+	supervisor.AfterDrop:  {"env-file", "env-defaults", "env", "secret", "wait-for", "wait-timeout", "pre-start", "umask", "mkdir", "chown", "user"},
+	supervisor.AfterSetup: {"chdir", "setup"},
+}
+
+// ownPrefixes begin the variables that are addressed to drainit.
+var ownPrefixes = []string{variablePrefix, "TINI_", "DUMB_INIT_", health.NotifySocketVar + "=", "WATCHDOG_"}
+
+// takeOver returns the arguments and the variables to read the settings from. They
+// are the process's own, unless an earlier copy of drainit has handed over.
+func takeOver(args []string, env environ.Env) ([]string, environ.Env, supervisor.Reexec, error) {
+	state, args, err := handover.Take(args)
+	if state == nil {
+		return args, env, supervisor.Reexec{}, err
+	}
+	return args, environ.Env(state.Settings), supervisor.Reexec{Handed: state, ServiceEnv: env}, account.AfterExec()
+}
+
+// remainder returns the function that configures the next copy of drainit as line
+// and env configured this one, less the flags that are spent.
+func (s *settings) remainder(line *commandLine, env environ.Env) supervisor.Remainder {
+	return func(point supervisor.Point, service environ.Env) ([]string, handover.State) {
+		var args []string
+		if s.HealthAddr.Port != 0 { // with its variables expanded
+			args = append(args, "--health-addr="+s.HealthAddr.String())
+		}
+		if s.relation != theService {
+			args = append(args, "--ready-check=none")
+		}
+		omitted := append(s.spentFlags(point, service), "health-addr")
+		for _, flag := range line.flags {
+			if !slices.Contains(omitted, flag.name) {
+				args = append(args, "--"+flag.name+"="+flag.text)
+			}
+		}
+		settings := s.shareable(env, service)
+		for _, name := range omitted {
+			settings = settings.Without((&option{name: name}).variable())
+		}
+		return slices.Concat(args, []string{"--"}, line.rest), handover.State{Settings: handover.Variables(settings), Log: s.log.Descriptor}
+	}
+}
+
+// spentFlags names the flags that nothing needs after point. They may hold
+// passwords, and the service can read drainit's command line.
+func (s *settings) spentFlags(point supervisor.Point, service environ.Env) []string {
+	spent := slices.Concat(spentAt[point], s.skippedFlags)
+	if s.DefaultWords == nil { // so the next copy cannot decide differently whether the command is the service
+		spent = append(spent, "default-command")
+	}
+	if !s.ReadsHealth() {
+		return append(spent, "ready-check", "live-check", "check-header")
+	}
+	setupFollows := point == supervisor.AfterDrop && len(s.Setup) > 0
+	mayBeHTTP := func(spec health.TargetSpec) bool {
+		if setupFollows && strings.HasPrefix(strings.TrimSpace(string(spec)), "${") { // a hook may yet set it to any kind
+			return true
+		}
+		target, _ := spec.Resolve(service)
+		return target.Kind == health.HTTP || strings.HasPrefix(fold(string(spec)), "http:")
+	}
+	if !slices.ContainsFunc(slices.Concat(s.ReadyChecks, s.LiveChecks), mayBeHTTP) {
+		spent = append(spent, "check-header")
+	}
+	return spent
+}
+
+// shareable returns env without the values that the service is not given, but for
+// those that drainit's own settings or its view of the platform depend on.
+func (s *settings) shareable(env, service environ.Env) environ.Env {
+	given := map[string]bool{}
+	for _, entry := range service {
+		given[entry] = true
+	}
+	for _, entry := range env {
+		if given[entry] || slices.ContainsFunc(ownPrefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) }) {
+			continue
+		}
+		without := slices.DeleteFunc(slices.Clone(env), func(other string) bool { return other == entry })
+		if reflect.DeepEqual(platform.Detect(without, self.PID), s.platform) {
+			env = without
+		}
+	}
+	return env
+}
