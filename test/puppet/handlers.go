@@ -9,12 +9,12 @@ import (
 	"strings"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/sigset"
+	"github.com/drainit/drainit/test/oracle"
 	"github.com/drainit/drainit/test/trees"
 )
 
@@ -39,7 +39,7 @@ func shortName(sig syscall.Signal) string { return strings.TrimPrefix(unix.Signa
 // inbox is where a worker's signals arrive.
 type inbox struct {
 	caught  chan os.Signal
-	awaited sigset.Set // with sigwait, in place of being caught
+	blocked receiver // set if the signals are blocked, and not caught
 }
 
 func install(handler trees.Handler, signals []syscall.Signal) (*inbox, error) {
@@ -49,12 +49,9 @@ func install(handler trees.Handler, signals []syscall.Signal) (*inbox, error) {
 		for _, sig := range signals {
 			signal.Notify(in.caught, sig)
 		}
-	case trees.Sigwait:
-		in.awaited = sigset.Of(signals...)
-		if err := blockInEveryThread(in.awaited); err != nil {
-			return nil, err
-		}
-		dropRuntimeHandlers()
+	case trees.Sigwait, oracle.Sigwaitinfo, oracle.Signalfd, oracle.Blocks:
+		receive, err := receiveBlocked(handler, sigset.Of(signals...))
+		return &inbox{blocked: receive}, err
 	case trees.Absent:
 		dropRuntimeHandlers()
 	case trees.Ignores:
@@ -95,23 +92,14 @@ func blockInEveryThread(signals sigset.Set) error {
 
 // next returns the next signal, or zero when the time is up.
 func (in *inbox) next(limit time.Duration) syscall.Signal {
-	if in.awaited == 0 {
-		select {
-		case sig := <-in.caught:
-			return sig.(syscall.Signal)
-		case <-time.After(limit):
-			return 0
-		}
+	if in.blocked != nil {
+		return in.blocked(limit)
 	}
-	for end := time.Now().Add(limit); ; {
-		timeout := unix.NsecToTimespec(int64(max(time.Until(end), 0)))
-		sig, _, errno := unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT,
-			uintptr(unsafe.Pointer(&in.awaited)), 0, uintptr(unsafe.Pointer(&timeout)), unsafe.Sizeof(in.awaited), 0, 0)
-		if errno == 0 {
-			return syscall.Signal(sig)
-		} else if errno != unix.EINTR { // which follows SIGSTOP and SIGCONT
-			return 0
-		}
+	select {
+	case sig := <-in.caught:
+		return sig.(syscall.Signal)
+	case <-time.After(limit):
+		return 0
 	}
 }
 

@@ -34,6 +34,7 @@ type workerOptions struct {
 	stopOn, also                         signalList
 	job, setsid, freeze, undumpable      bool
 	together, keepIgnored, clock         bool
+	killsJob                             bool
 }
 
 func parseWorker(args []string) *workerOptions {
@@ -53,6 +54,7 @@ func parseWorker(args []string) *workerOptions {
 	flags.StringVar(&o.listen, "listen", "", "listen on this TCP address or Unix socket")
 	flags.BoolVar(&o.together, "together", false, "drain until every worker has had its signal")
 	flags.BoolVar(&o.job, "job", false, "wait for a subprocess that must not be signalled")
+	flags.BoolVar(&o.killsJob, "kills-job", false, "with -job, end the subprocess with SIGKILL after the drain")
 	flags.BoolVar(&o.setsid, "setsid", false, "leave the process group")
 	flags.BoolVar(&o.freeze, "freeze", false, "stop itself once it is ready")
 	flags.BoolVar(&o.undumpable, "undumpable", false, "hide from its own user, as a program with file capabilities does")
@@ -127,7 +129,10 @@ func (o *workerOptions) prepare() (finish func() error, err error) {
 		if listener != nil {
 			_ = listener.Close()
 		}
-		if o.job {
+		if o.killsJob {
+			_ = subprocess.Process.Kill()
+			_ = subprocess.Wait()
+		} else if o.job {
 			if err := errors.Join(input.Close(), subprocess.Wait()); err != nil {
 				return fmt.Errorf("the job was cut: %w", err)
 			}
