@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/shellwords"
 )
 
 func isOperand(arg string) bool { return !strings.HasPrefix(arg, "-") }
@@ -71,31 +72,12 @@ func (id Identity) MayPrompt() bool { return id.Kind == Shell && len(id.operands
 // Prompts reports whether a shell is interactive whatever it reads.
 func (id Identity) Prompts() bool { return id.Kind == Shell && id.hasOption("i") }
 
+// pnpmTrap is what pnpm 12 puts in front of every script. It only makes the shell die of a SIGINT that its command died of.
+const pnpmTrap = `trap 'if [ "$?" -eq 130 ]; then trap - INT; kill -s INT $$; fi; trap "trap - INT; kill -s INT $$" INT' INT; `
+
 // RunsOneCommand reports whether a shell was given one simple command with -c,
 // and so ends with that command and its code.
 func (id Identity) RunsOneCommand() bool {
-	if id.Kind != Shell || !id.hasOption("c") || id.script() == "" {
-		return false
-	}
-	text := strings.TrimRight(id.script(), "; \t\r\n")
-	if first := append(strings.Fields(text), "")[0]; first == "." || first == "source" || first == "eval" {
-		return false
-	}
-	var quote byte
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case quote == '\'' && c != '\'':
-		case c == '\\':
-			i++
-		case c == '`', strings.HasPrefix(text[i:], "$("):
-			return false
-		case c == quote, quote == 0 && (c == '"' || c == '\''):
-			quote ^= c
-		case quote != 0:
-		case c == '&' && i > 0 && (text[i-1] == '>' || text[i-1] == '<'): // 2>&1
-		case strings.IndexByte(";&|()\n", c) >= 0:
-			return false
-		}
-	}
-	return true
+	script := strings.TrimPrefix(id.script(), pnpmTrap)
+	return id.Kind == Shell && id.hasOption("c") && script != "" && shellwords.IsOneCommand(script)
 }

@@ -2,7 +2,6 @@ package known
 
 import (
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -17,15 +16,29 @@ var shellsAndTools = []Program{
 	{Kind: Idler, Names: names{"sleep", "pause"}},
 	{Kind: Idler, Names: names{"tail"}, when: mayFollow},
 	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs", "find"}},
+	// make is no launcher: when a worker stops cleanly, it would start the next recipe. It passes on only TERM.
+	{Kind: Spawner, Names: names{"make", "gmake"}, Stop: syscall.SIGTERM, Certain: true},
 	{Names: names{"drainit"}, Unwatched: true},
-	{Names: names{"make"}, Stop: syscall.SIGTERM, Certain: true}, // it passes on no other
 }
 
 var launchers = []Program{
 	{Kind: Launcher, Names: names{"su", "runuser", "sudo", "script", "timeout", "flock", "time", "micromamba", "mamba"}},
 	{Kind: Launcher, Names: names{"tini", "tini-static", "docker-init", "catatonit"}},
 	{Kind: Launcher, Names: names{"dumb-init"}, when: not(rewritesSignals)},
-	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm"}, script: true},
+	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm", "corepack"}, script: true},
+	{Kind: Launcher, Names: names{"pn", "pnpx", "pnx"}}, // pnpm 12
+	// tsx sends SIGKILL unless its child's event loop answers a signal within about 60 ms.
+	{Kind: Launcher, Names: names{"tsx"}, script: true},
+	{Kind: Launcher, Names: names{"node"}, when: runsScript("/tsx/dist/cli.mjs")}, // as pnpm and Yarn start it
+	// uv forwards a signal unchanged, so a server below would get the wrong one. uvx becomes `uv tool uvx`.
+	{Kind: Launcher, Names: names{"uv"}, when: hasArgument("run", "uvx")},
+	{Kind: Launcher, Names: names{"go"}, when: hasArgument("run")},
+	// torchrun exits 1 after a signal, even if every worker has saved its checkpoint.
+	{Kind: Launcher, Names: names{"torchrun", "torch.distributed.run", "torch.distributed.launch"}, script: true, Manages: true},
+	// On a signal, screen and tmux's server close the terminal, and the program dies of SIGHUP.
+	{Kind: Launcher, Names: names{"screen", "SCREEN"}},
+	{Names: names{"tmux"}, when: isTmuxClient, StopCode: 1},
+	{Kind: Launcher, Names: names{"tmux"}},
 	{Kind: Launcher, Names: names{"conda"}, script: true, OwnScript: true},
 	{Kind: Launcher, Names: names{"java"}, when: hasArgument("org.codehaus.plexus.classworlds.launcher.Launcher")}, // mvn
 }
@@ -35,7 +48,6 @@ var managers = []Program{
 	{Names: names{"supervisord"}, script: true, Manages: true, ActsWithin: 2500 * time.Millisecond},
 	// PM2 and celeryd begin the titles of pm2's daemon and of Celery's processes.
 	{Names: names{"pm2-runtime", "pm2-docker", "pm2", "PM2", "celery", "celeryd", "honcho", "foreman", "circusd"}, script: true, Manages: true},
-	{Names: names{"torchrun", "torch.distributed.run", "torch.distributed.launch"}, script: true, Manages: true},
 }
 
 // The comment on a server is the source of its row.
@@ -108,37 +120,4 @@ func RequestsOnPort(port uint16) Requests {
 		return ServesNoRequests
 	}
 	return UnknownRequests
-}
-
-func not(holds func(Identity) bool) func(Identity) bool {
-	return func(id Identity) bool { return !holds(id) }
-}
-
-func hasArgument(arg string) func(Identity) bool {
-	return func(id Identity) bool { return slices.Contains(id.Args, arg) }
-}
-
-func isApplet(id Identity) bool { return slices.Contains(multiCall, id.executable) }
-
-// rewritesSignals reports whether dumb-init has been told which signal its command needs.
-func rewritesSignals(id Identity) bool {
-	return id.hasOption("r") || slices.ContainsFunc(id.options(), func(option string) bool {
-		name, _, _ := strings.Cut(option, "=")
-		return name == "--rewrite"
-	})
-}
-
-// hasGracefulHook finds --hook-master-start "unix_signal:15 gracefully_kill_them_all", with which uWSGI drains on TERM.
-func hasGracefulHook(id Identity) bool {
-	return slices.ContainsFunc(id.Args, func(arg string) bool { return slices.Contains(strings.Fields(arg), "gracefully_kill_them_all") })
-}
-
-// isMaster knows unicorn's master by its title, such as "unicorn master -c unicorn.rb".
-func isMaster(id Identity) bool { return slices.Contains(strings.Fields(id.title), "master") }
-
-// hasResqueTitle finds "resque-2.6.0: Waiting for mail". RESQUE_PROCLINE_PREFIX is put straight in front of that.
-func hasResqueTitle(id Identity) bool {
-	_, rest, _ := strings.Cut(id.title, "resque-")
-	version, _, found := strings.Cut(rest, ": ")
-	return found && version != "" && unversioned(version) == ""
 }
