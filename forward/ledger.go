@@ -18,16 +18,8 @@ import (
 	"github.com/drainit/drainit/reaper"
 )
 
-const (
-	// spareDescriptors are left for reading /proc, and for probes and hooks.
-	spareDescriptors = 32
-	// tidyingTime is how soon in a stop a program's SIGKILL to its own child is
-	// taken for its way of closing a helper, and not for a timeout.
-	tidyingTime = 100 * time.Millisecond
-	// actingTime is how long a program must outlive its signal for a death by that
-	// signal to be its own last step. The handlers of Go's and Node's runtimes die at once.
-	actingTime = 500 * time.Millisecond
-)
+// spareDescriptors are left for reading /proc, and for probes and hooks.
+const spareDescriptors = 32
 
 // ledger finds out how each process of a stop ends. drainit collects only its
 // own children. The others it reads as zombies, or through a pidfd, which from
@@ -77,7 +69,8 @@ func (l *ledger) note(news plan.Member) {
 		}
 	}
 	signalled := news.Ending.Sent != m.Ending.Sent
-	if l.change(m, func() { m.Member = news }); signalled {
+	l.change(m, func() { m.Member = news })
+	if signalled {
 		l.signalled(news.PID)
 	}
 }
@@ -93,7 +86,8 @@ func (l *ledger) change(m *member, change func()) {
 	if m.works() {
 		l.working--
 	}
-	if change(); m.works() {
+	change()
+	if m.works() {
 		l.working++
 	}
 }
@@ -103,7 +97,8 @@ func (l *ledger) watch(m *member, pid int) {
 	if err != nil {
 		return
 	}
-	if m.pidfd = fd; !hasRoom(fd) || l.loop.Watch(fd, poll.Readable, func() { l.exited(m) }) != nil {
+	m.pidfd = fd
+	if !hasRoom(fd) || l.loop.Watch(fd, poll.Readable, func() { l.exited(m) }) != nil {
 		l.close(m)
 	}
 }
@@ -128,7 +123,7 @@ func (l *ledger) exited(m *member) {
 	if m.pidfd != 0 {
 		l.loop.Forget(m.pidfd)
 	}
-	l.change(m, func() { m.gone, m.goneAt = true, l.loop.Now() })
+	l.markGone(m)
 	if status, known := l.read(m); known {
 		l.ended(l.settle(m, status))
 	}
@@ -147,13 +142,20 @@ func (l *ledger) read(m *member) (exit.Status, bool) {
 // settle returns a member's ending, which must then be reported.
 func (l *ledger) settle(m *member, status exit.Status) lifecycle.Ending {
 	l.close(m)
+	l.markGone(m)
 	m.reported, m.Ending.Status = true, status
-	e := &m.Ending
-	acted := m.Reraises && m.signals == 1 || m.Masks && !e.Unhandled && m.goneAt-m.signalledAt >= actingTime
-	e.Expected = status.Code() != 0 && status.Code() == l.excused[m.PID] ||
-		e.Sent != 0 && (status.Exit != 0 && status.Exit == m.StopCode || acted && status.Signal != 0 && status.Signal != syscall.SIGKILL && e.Sent.Has(status.Signal)) ||
-		e.Role == lifecycle.Subordinate && m.goneAt-l.began < tidyingTime
-	return *e
+	e := m.Ending
+	e.ParentPID, e.StopCode, e.Reraises, e.ExcusedCode = m.Above, m.StopCode, m.Reraises, l.excused[m.PID]
+	if e.Sent != 0 {
+		e.Signals, e.Outlived = m.signals, m.goneAt-m.signalledAt
+	}
+	return e
+}
+
+func (l *ledger) markGone(m *member) {
+	if !m.gone {
+		l.change(m, func() { m.gone, m.goneAt = true, l.loop.Now() })
+	}
 }
 
 // reaped returns the ending of one of drainit's own children, unless it does not count.
@@ -162,14 +164,12 @@ func (l *ledger) reaped(e reaper.Exit, service bool) (_ lifecycle.Ending, counts
 	if m == nil {
 		m = &member{}
 		m.PID, m.Ending = e.PID, lifecycle.Ending{PID: e.PID, Name: e.Name, Role: lifecycle.Program}
-		if !service { // no look has found its turn, so whatever signal it died of was not drainit's
-			m.Ending.Role = lifecycle.Wrapper
+		if !service {
+			m.Ending.Role = lifecycle.Stray
 			if known.Identify(known.Seen{Name: e.Name}, nil).Kind == known.Idler {
 				m.Ending.Role = lifecycle.Idler
 			}
 		}
-	} else if !m.gone {
-		l.change(m, func() { m.gone, m.goneAt = true, l.loop.Now() })
 	}
 	counts = service || !m.reported && !l.stale[e.PID]
 	return l.settle(m, e.Status), counts
@@ -200,7 +200,7 @@ func (l *ledger) infer(m *member) (exit.Status, bool) {
 		status, known = l.infer(above)
 	}
 	switch code := status.Code(); {
-	case code == 128+int(syscall.SIGTERM) && m.Name == "java": // it exits so after its shutdown hooks
+	case code == 128+int(syscall.SIGTERM) && m.Ending.Runtime == process.JVM: // it exits so after its shutdown hooks
 		status = exit.Status{Exit: code}
 	case code > 128 && code < 160:
 		status = exit.Status{Signal: syscall.Signal(code - 128)}

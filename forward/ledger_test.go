@@ -25,7 +25,7 @@ func testLedger(t *testing.T, worker string) (*ledger, *[]lifecycle.Ending) {
 	l := newLedger(loop, func(e lifecycle.Ending) { endings = append(endings, e) }, func() {})
 	add := func(pid, parent int, name string, role lifecycle.Role) {
 		l.note(plan.Member{Process: process.Process{ID: process.ID{PID: pid}, Name: name, Parent: parent}, Above: parent,
-			Ending: lifecycle.Ending{PID: pid, Role: role}})
+			Ending: lifecycle.Ending{PID: pid, Role: role, Runtime: map[string]process.Runtime{"java": process.JVM}[name]}})
 	}
 	add(launcherPID, self, "npm", lifecycle.Launcher)
 	add(shellPID, launcherPID, "sh", lifecycle.Launcher)
@@ -59,7 +59,7 @@ func TestAnExcuseCoversOneCodeOfOneProcess(t *testing.T) {
 	}{{workerPID, 75, true}, {workerPID, 1, false}, {shellPID, 75, false}} {
 		l, _ := testLedger(t, "drainit")
 		l.excused[workerPID] = 75
-		if e, counts := l.reaped(reaper.Exit{PID: c.pid, Status: exit.Status{Exit: c.code}}, false); !counts || e.Expected != c.expected {
+		if e, counts := l.reaped(reaper.Exit{PID: c.pid, Status: exit.Status{Exit: c.code}}, false); !counts || (e.ExcusedCode == e.Code()) != c.expected {
 			t.Errorf("%+v: got %+v", c, e)
 		}
 	}

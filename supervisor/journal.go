@@ -39,6 +39,12 @@ func (j *journal) startFailed(err error, code int) {
 	j.log.Fail(logging.StartFailed, err, logging.Int("exit_code", code))
 }
 
+// failedToStart logs why the service will not start, and tells the lifecycle.
+func (j *journal) failedToStart(err error, event lifecycle.StartFailed) {
+	j.startFailed(err, event.ExitCode())
+	j.emit(event)
+}
+
 // health logs each change of readiness and liveness, once.
 func (j *journal) health() {
 	if ready := j.state.Ready(); ready != j.ready {

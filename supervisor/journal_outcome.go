@@ -23,12 +23,17 @@ const (
 	byOther   killer = "other"
 )
 
+var severities = [...]logging.Level{
+	lifecycle.Clean: logging.InfoLevel, lifecycle.Drained: logging.InfoLevel, lifecycle.Unknown: logging.InfoLevel,
+	lifecycle.Cut: logging.WarnLevel, lifecycle.Failed: logging.ErrorLevel, lifecycle.Killed: logging.ErrorLevel,
+}
+
 // complete logs the last line, which says whether the work was saved.
 func (j *journal) complete() {
 	j.outOfMemory()
 	j.health()
-	outcome, code, endings := j.state.Outcome(), j.state.ExitCode(), j.state.Endings()
-	level := [...]logging.Level{logging.InfoLevel, logging.InfoLevel, logging.InfoLevel, logging.WarnLevel, logging.ErrorLevel, logging.ErrorLevel}[outcome]
+	outcome, code, verdicts := j.state.Outcome(), j.state.ExitCode(), j.verdicts()
+	level := severities[outcome]
 	// A command that exits by itself says all in its code, and Ctrl-C is no crash.
 	crashed := j.ended.Signal != 0 && (j.ended.Signal != syscall.SIGINT || !j.terminal.Exists())
 	if j.stopLevel() == logging.DebugLevel && !crashed && !j.state.Killed {
@@ -37,111 +42,105 @@ func (j *journal) complete() {
 
 	message := "stopped in " + logging.Round(j.elapsed()) + " with exit code " + strconv.Itoa(code)
 	if j.state.EndedScript() {
-		message += ", since drainit ended a script and the rest of it did not run"
+		message += ", which is that of a script that drainit ended"
 	}
+	message += "; " + j.summary()
 	if j.state.OutputDiscarded {
-		message += ", and some output was discarded, because the script that was to read it had been paused"
+		message += "; some output was discarded, because the script that was to read it had been paused"
 	}
 	var programs [][]logging.Field
 	fix := ""
-	for _, e := range endings {
-		programs, fix = append(programs, j.endingFields(e, endings)), cmp.Or(fix, j.remedy(e))
+	for _, v := range verdicts {
+		programs = append(programs, j.verdictFields(v, verdicts))
+		if v.Outcome() == outcome { // the fix for a lesser fault would mislead
+			fix = cmp.Or(fix, j.remedy(v))
+		}
 	}
-	j.log.Log(level, logging.ShutdownComplete, strings.TrimSuffix(message+"; "+outcome.String()+": "+j.describeEndings(endings), ": "),
+	waited, cut := j.state.RequestCounts()
+	j.log.Log(level, logging.ShutdownComplete, message,
 		logging.String("outcome", outcome.String()), logging.Int("exit_code", code), logging.Millis("elapsed_ms", j.elapsed()),
-		logging.List("programs", programs), logging.Hint(fix))
+		logging.Int("requests_waited", waited), logging.Int("requests_cut", cut), logging.List("programs", programs), logging.Hint(fix))
 }
 
-// cause returns why the container ended badly, or "" if it did not.
-func (j *journal) cause() string {
-	outcome := j.state.Outcome()
-	switch {
-	case outcome != lifecycle.Clean:
-		return cmp.Or(j.startFailure, j.kill, outcome.String()+": "+j.describeEndings(j.state.Endings()))
-	case j.state.Cause == lifecycle.Unhealthy:
-		return "stopped because the service was unhealthy"
-	case j.state.Cause == lifecycle.LowOnMemory:
-		return "stopped because memory was running out"
+// verdicts returns the few that a line has room for, the worst first.
+func (j *journal) verdicts() []lifecycle.Verdict {
+	all := j.state.Verdicts()
+	return all[:min(len(all), maxNamed)]
+}
+
+// summary gives the outcome, and how each program ended.
+func (j *journal) summary() string {
+	verdicts := j.verdicts()
+	var each []string
+	for _, v := range verdicts {
+		name := describe(process.Process{ID: process.ID{PID: v.PID}, Name: v.Name})
+		if parent := parentOf(v, verdicts); parent != "" {
+			name += " below " + parent
+		}
+		each = append(each, name+" "+j.describeEnd(v)+describeEvidence(v))
 	}
-	return ""
+	return strings.TrimSuffix(j.state.Outcome().String()+": "+strings.Join(each, ", "), ": ")
 }
 
 // parentOf tells apart programs of the same name.
-func parentOf(e lifecycle.Ending, all []lifecycle.Ending) string {
-	if slices.ContainsFunc(all, func(other lifecycle.Ending) bool { return other.Name == e.Name && other.PID != e.PID }) {
-		return e.Parent
+func parentOf(v lifecycle.Verdict, all []lifecycle.Verdict) string {
+	if slices.ContainsFunc(all, func(other lifecycle.Verdict) bool { return other.Name == v.Name && other.PID != v.PID }) {
+		return v.Parent
 	}
 	return ""
 }
 
-func (j *journal) endingFields(e lifecycle.Ending, all []lifecycle.Ending) []logging.Field {
+func (j *journal) verdictFields(v lifecycle.Verdict, all []lifecycle.Verdict) []logging.Field {
 	fields := []logging.Field{
-		logging.Int("pid", e.PID), logging.String("process", e.Name), logging.String("parent", parentOf(e, all)),
-		logging.String("outcome", e.Outcome.String()), signalField(e.Signal), logging.String("killed_by", string(j.killerOf(e))),
+		logging.Int("pid", v.PID), logging.String("process", v.Name), logging.String("parent", parentOf(v, all)),
+		logging.String("outcome", v.Outcome().String()), signalField(v.Signal), logging.String("killed_by", string(j.killerOf(v))),
 	}
-	if !e.Unknown {
-		fields = append(fields, logging.Int("exit_code", e.Code()))
+	if !v.Unknown {
+		fields = append(fields, logging.Int("exit_code", v.Code()))
 	}
 	return fields
 }
 
-func (j *journal) describeEndings(endings []lifecycle.Ending) string {
-	var each []string
-	for _, e := range endings {
-		text := describe(process.Process{ID: process.ID{PID: e.PID}, Name: e.Name})
-		if parent := parentOf(e, endings); parent != "" {
-			text += " below " + parent
-		}
-		switch by := j.killerOf(e); {
-		case e.Unknown:
-			text += " has ended"
-		case by != "":
-			text += " was sent SIGKILL by " + map[killer]string{
-				byDrainit: "drainit", byKernel: "the kernel's OOM killer", byWrapper: "a wrapper, most likely " + e.Parent, byOther: "another process",
-			}[by]
-		case e.Forced:
-			text += " was made to cut its requests"
-		default:
-			text += " " + forward.DescribeExit(e.Status)
-		}
-		each = append(each, text)
+func (j *journal) describeEnd(v lifecycle.Verdict) string {
+	switch by := j.killerOf(v); {
+	case v.Unknown:
+		return "has ended"
+	case by != "":
+		return "was sent SIGKILL by " + map[killer]string{
+			byDrainit: "drainit", byKernel: "the kernel's OOM killer", byWrapper: "a wrapper, most likely " + v.Parent, byOther: "another process",
+		}[by]
 	}
-	return strings.Join(each, ", ")
+	return forward.DescribeExit(v.Status)
+}
+
+// describeEvidence continues describeEnd's sentence, where the exit status does not explain the outcome.
+func describeEvidence(v lifecycle.Verdict) string {
+	if v.RequestsCut > 0 {
+		return " with " + logging.Count(v.RequestsCut, "request") + " in flight"
+	}
+	return map[lifecycle.Reason]string{
+		lifecycle.NoRequest:      " with no request in flight (drainit cannot see work outside requests)",
+		lifecycle.CodeHidden:     " with an exit code that this kernel does not show",
+		lifecycle.QuickJVM:       " at once, as a JVM does with no shutdown hook or with a quick one",
+		lifecycle.MayHaveActed:   " and may or may not have acted on it first",
+		lifecycle.MayBeHelper:    " and may have been only a helper",
+		lifecycle.RequestsHidden: " and drainit cannot tell whether a request was in flight",
+		lifecycle.ReplyInDoubt:   " as it wrote a reply, which may have been complete",
+		lifecycle.OutOfTime:      " when drainit made it cut its requests",
+	}[v.Reason]
 }
 
 // killerOf has no sender to go by, since the kernel records none. It is "" for any other end.
-func (j *journal) killerOf(e lifecycle.Ending) killer {
+func (j *journal) killerOf(v lifecycle.Verdict) killer {
 	switch {
-	case e.Signal != syscall.SIGKILL:
+	case v.Signal != syscall.SIGKILL:
 		return ""
-	case e.ByDrainit:
+	case v.ByDrainit:
 		return byDrainit
-	case j.memory.group.Kills() > 0:
+	case v.ByKernel, v.PID == j.service.PID && j.memory.group.Kills() > 0:
 		return byKernel
-	case e.ParentHadSignal:
+	case v.ParentHadSignal:
 		return byWrapper
 	}
 	return byOther
-}
-
-func (j *journal) remedy(e lifecycle.Ending) string {
-	switch by := j.killerOf(e); {
-	case by == byDrainit || e.Forced:
-		return j.moreTime()
-	case by == byWrapper:
-		return "lengthen the time that " + e.Parent + " allows its workers to stop, such as pm2's kill_timeout"
-	case e.Outcome == lifecycle.Cut && !j.state.Started:
-		return "to let a hook finish however long it takes, add --holds and run it with drainit hold"
-	case e.Outcome == lifecycle.Cut && j.state.Cause != lifecycle.ServiceEnded:
-		return "if it can have work in hand, give it a handler for SIG" + forward.Name(cmp.Or(e.Signal, syscall.SIGTERM)) +
-			" that finishes it, or run one job at a time with --repeat"
-	}
-	return ""
-}
-
-func (j *journal) moreTime() string {
-	if j.config.FixedWindow {
-		return "Cloud Run's window is fixed: make each unit of work shorter, or save a checkpoint on the signal"
-	}
-	return "if the work needs longer, raise --timeout and the platform's grace period"
 }

@@ -62,10 +62,14 @@ type supervisor struct {
 	checks    *checks
 	holds     *holdGate
 	memory    *memoryWatch
+	traffic   *traffic
 	stopper   *forward.Stopper
 	forwarder *forward.Forwarder
 	stages    map[lifecycle.Stage]stageHandler
 	orphans   int64
+
+	termination platform.Termination
+	oomKills    int // before the stop began
 }
 
 // Run supervises the service and returns the exit code. It must be called on
@@ -101,12 +105,12 @@ func newSupervisor(base site, signals *forward.Receiver) *supervisor {
 	s.checks = newChecks(&s.site, s.report)
 	s.memory = &memoryWatch{site: &s.site}
 	s.journal = &journal{site: &s.site, state: &s.state, checks: s.checks, memory: s.memory}
-	s.stopper = forward.NewStopper(s.loop, s.view, &s.terminal, s.journal, s.emit)
+	s.stopper = forward.NewStopper(s.loop, s.view, &s.terminal, s.journal, s.fromStopper)
 	s.forwarder = forward.NewForwarder(s.stopper)
 	s.holds = newHoldGate(&s.site, s.stopper)
 	hooks := newStopHooks(&s.site, func() int { return s.state.ExitCode() })
-	traffic := newTraffic(&s.site, func() uint64 { return s.startup.endpoints.Accepted() })
-	s.startup = &startup{site: &s.site, signals: signals, journal: s.journal, checks: s.checks, holds: s.holds, memory: s.memory, hooks: hooks, traffic: traffic}
+	s.traffic = newTraffic(&s.site, func() uint64 { return s.startup.endpoints.Accepted() })
+	s.startup = &startup{site: &s.site, signals: signals, journal: s.journal, checks: s.checks, holds: s.holds, memory: s.memory, hooks: hooks, traffic: s.traffic}
 
 	s.stages = map[lifecycle.Stage]stageHandler{
 		lifecycle.Delay:    idleStage("the drain delay"),
@@ -116,7 +120,7 @@ func newSupervisor(base site, signals *forward.Receiver) *supervisor {
 		lifecycle.Ask:      hooks.ask,
 		lifecycle.PostStop: hooks.postStop,
 	}
-	traffic.addStages(s.stages)
+	s.traffic.addStages(s.stages)
 	return s
 }
 
@@ -145,14 +149,19 @@ func (s *supervisor) perform(action lifecycle.Action) {
 		s.forwarder.Forward(a)
 	case lifecycle.BeginStop:
 		s.journal.stopBegan()
+		s.oomKills = s.memory.group.Kills()
 		s.stopper.Begin()
 		s.startup.cancel()
 		s.checks.stop()
 		s.memory.stop()
 		s.holds.beginStop(s.state.GraceEnd())
 	case lifecycle.Enter:
+		if a.Stage == lifecycle.Ask {
+			s.traffic.beforeStop()
+		}
 		if a.Stage == lifecycle.PostStop {
 			s.stopper.Finish()
+			s.termination.Replace(s.journal.cause()) // in case the platform does not wait for the hook
 		}
 		s.stages[a.Stage].enter(a.Limit)
 	case lifecycle.Abandon:
@@ -160,6 +169,7 @@ func (s *supervisor) perform(action lifecycle.Action) {
 	case lifecycle.Skip:
 		s.journal.skipped(a.Stage)
 	case lifecycle.Order:
+		s.traffic.beforeStop()
 		s.stopper.Stop(a)
 	case lifecycle.Follow:
 		s.stopper.Follow()
@@ -167,14 +177,29 @@ func (s *supervisor) perform(action lifecycle.Action) {
 		s.startup.again()
 	case lifecycle.Report:
 		s.journal.stillWaiting(a.Late, s.stages[s.state.Stage()], s.stopper.Stragglers(), s.holds.open())
+	case lifecycle.WarnOfKill:
+		s.termination.Replace(s.journal.graceEnding(s.stages[s.state.Stage()], s.stopper.Stragglers(), s.holds.open()))
 	case lifecycle.Kill:
 		stragglers, held := s.stopper.Stragglers(), s.holds.open()
+		s.traffic.beforeStop()
 		s.stopper.Kill()
 		s.journal.killed(stragglers, held)
 	case lifecycle.Exit:
 		s.journal.complete()
-		platform.WriteTermination(s.journal.cause())
+		s.termination.Replace(s.journal.cause())
 	}
+}
+
+// fromStopper adds the evidence for the outcome that the stopper cannot see.
+func (s *supervisor) fromStopper(event lifecycle.Event) {
+	switch e := event.(type) {
+	case lifecycle.Ended: // the kernel records no sender of a SIGKILL, but the cgroup counts the OOM killer's
+		e.ByKernel = e.Signal == syscall.SIGKILL && s.memory.group.Kills() > s.oomKills
+		event = e
+	case lifecycle.Empty:
+		s.step(s.traffic.requests())
+	}
+	s.step(event)
 }
 
 func (s *supervisor) drainSignals() {
@@ -200,5 +225,8 @@ func (s *supervisor) deadlineCame() {
 	// drainit may be running late, and a service that has exited needs no SIGKILL.
 	s.children.Collect()
 	s.stopper.Settle()
+	if s.state.Phase == lifecycle.Killing { // it is about to give up, and no Empty will come
+		s.step(s.traffic.requests())
+	}
 	s.step(lifecycle.Deadline{})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/process"
 )
 
 func TestStartUpEndsAtAFailureOrARequest(t *testing.T) {
@@ -73,13 +74,16 @@ func TestTheLastLineAndTheTerminationMessage(t *testing.T) {
 		ending      lifecycle.Ending
 		line, cause string
 	}{
-		"clean":  {Config{}, lifecycle.Ending{}, `"severity":"INFO"`, ""},
-		"cut":    {Config{}, lifecycle.Ending{Status: exit.Status{Signal: syscall.SIGTERM}}, "handler for SIGTERM", "cut: w (pid 7) was ended by SIGTERM"},
-		"failed": {Config{}, lifecycle.Ending{Status: exit.Status{Exit: 3}}, `"severity":"ERROR"`, "failed: w (pid 7) exited with code 3"},
+		"clean":   {Config{}, lifecycle.Ending{}, `"severity":"INFO"`, ""},
+		"cut":     {Config{}, lifecycle.Ending{Status: exit.Status{Signal: syscall.SIGTERM}}, "handler for SIGTERM", "cut: w (pid 7) was ended by SIGTERM"},
+		"failed":  {Config{}, lifecycle.Ending{Status: exit.Status{Exit: 3}}, `"severity":"ERROR"`, ""},
+		"unknown": {Config{}, lifecycle.Ending{Status: exit.Status{Exit: 143}, Runtime: process.JVM}, `"severity":"INFO"`, ""},
+		"cut in Python": {Config{}, lifecycle.Ending{Status: exit.Status{Signal: syscall.SIGTERM}, Runtime: process.Python},
+			"--stop-signal INT", "cut: w (pid 7) was ended by SIGTERM"},
 		"killed by its manager": {Config{}, lifecycle.Ending{Status: killed, Parent: "pm2", ParentHadSignal: true},
 			`"killed_by":"wrapper"`, "killed: w (pid 7) was sent SIGKILL by a wrapper, most likely pm2"},
 		"killed on Cloud Run": {Config{FixedWindow: true}, lifecycle.Ending{Status: killed, ByDrainit: true},
-			"window is fixed", "killed: w (pid 7) was sent SIGKILL by drainit"},
+			"grace period is fixed", "killed: w (pid 7) was sent SIGKILL by drainit"},
 	} {
 		c.ending.PID, c.ending.Name, c.ending.Role = 7, "w", lifecycle.Program
 		if j, line := journalOf(t, c.config, c.ending); !strings.Contains(line, c.line) || j.cause() != c.cause {

@@ -37,8 +37,8 @@ type (
 		FromImage bool
 
 		Grace   time.Duration
-		HalfWay time.Duration // half-way from the first stop signal to the end of the window
-		// The times at which three quarters of the timeout, and of the window, have gone.
+		HalfWay time.Duration // half-way from the first stop signal to the end of the grace period
+		// The times at which three quarters of the timeout, and of the grace period, have gone.
 		ThreeQuarters, GraceThreeQuarters time.Duration
 	}
 	// Follow makes what the service left behind the service.
@@ -47,22 +47,25 @@ type (
 	Restart struct{}
 	// Report logs who holds up the stop.
 	Report struct {
-		Late bool // half of the window has gone
+		Late bool // half of the grace period has gone
 	}
+	// WarnOfKill says that the platform may be about to send SIGKILL, and who is left.
+	WarnOfKill struct{}
 	// Kill sends SIGKILL to every descendant.
 	Kill struct{}
 	// Exit ends drainit with State.ExitCode.
 	Exit struct{}
 )
 
-func (Forward) isAction()   {}
-func (BeginStop) isAction() {}
-func (Enter) isAction()     {}
-func (Abandon) isAction()   {}
-func (Skip) isAction()      {}
-func (Order) isAction()     {}
-func (Follow) isAction()    {}
-func (Restart) isAction()   {}
-func (Report) isAction()    {}
-func (Kill) isAction()      {}
-func (Exit) isAction()      {}
+func (Forward) isAction()    {}
+func (BeginStop) isAction()  {}
+func (Enter) isAction()      {}
+func (Abandon) isAction()    {}
+func (Skip) isAction()       {}
+func (Order) isAction()      {}
+func (Follow) isAction()     {}
+func (Restart) isAction()    {}
+func (Report) isAction()     {}
+func (WarnOfKill) isAction() {}
+func (Kill) isAction()       {}
+func (Exit) isAction()       {}

@@ -51,8 +51,8 @@ func (r Rewrites) apply(sig syscall.Signal) (to syscall.Signal, rewritten bool) 
 type Config struct {
 	Timeout    time.Duration // of a requested stop
 	OwnTimeout time.Duration // of a stop that drainit begins itself
-	// Grace is the window of a stop with no timeout: the platform's usual
-	// grace period, or Never if the user has asked for no limit.
+	// Grace is the grace period that a stop with no timeout assumes: the platform's
+	// default, or Never if the user has asked for no limit.
 	Grace       time.Duration
 	DrainDelay  time.Duration
 	HookTimeout time.Duration

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"syscall"
 
 	"github.com/drainit/drainit/internal/clock"
@@ -23,8 +24,11 @@ type (
 	}
 	// Started means that the service is running.
 	Started struct{}
-	// StartFailed ends start-up or a Restart, with the code to exit with.
-	StartFailed struct{ Code int }
+	// StartFailed ends start-up or a Restart.
+	StartFailed struct {
+		Code int         // that stands for the kind of error: 125, 126 or 127
+		Hook exit.Status // of the start-up hook that failed, if that was the error
+	}
 	// ServiceExited is the end of the service, or of the start-up hook that stood in for it.
 	ServiceExited struct {
 		Ending
@@ -60,9 +64,12 @@ func (Started) apply(s *step) {
 	}
 }
 
+// ExitCode returns the code that drainit exits with after this failure.
+func (e StartFailed) ExitCode() int { return cmp.Or(e.Hook.Code(), e.Code) }
+
 func (e StartFailed) apply(s *step) {
 	if s.Phase == Starting {
-		s.service.Exit = e.Code
+		s.service.Exit, s.HookFailed = e.ExitCode(), e.Hook.Code() != 0
 		s.begin(NeverStarted, Order{Signal: syscall.SIGTERM})
 	} else if s.config.Repeat {
 		ServiceExited{Ending: Ending{Status: exit.Status{Exit: e.Code}, Role: Program}}.apply(s)
@@ -128,7 +135,7 @@ func (e ServiceExited) apply(s *step) {
 		s.repeatAt = max(s.now, s.runBegan+repeatPeriod)
 		return
 	}
-	if s.Cause != NeverStarted && (!e.Expected || !s.config.Repeat) {
+	if s.Cause != NeverStarted && (!e.isExcused() || !s.config.Repeat) {
 		s.service = e.Ending
 		s.record(e.Ending)
 	}
@@ -152,6 +159,13 @@ func (e Ended) apply(s *step) {
 func (HoldTaken) apply(s *step) { s.holdTaken = true }
 
 func (OutputDiscarded) apply(s *step) { s.OutputDiscarded = true }
+
+// Requests must come before the stop finishes, since the outcome is final from then on.
+func (e Requests) apply(s *step) {
+	if s.Phase > Running && s.Phase < Finishing {
+		s.requests = e
+	}
+}
 
 func (Empty) apply(s *step) {
 	if s.Phase > Running && s.Phase < Finishing {
@@ -222,5 +236,9 @@ func (Deadline) apply(s *step) {
 			s.reportAt = later(s.reportAt, s.reportAt-s.Began)
 		}
 		s.do(Report{Late: s.now >= s.share(s.Grace, 2)})
+	}
+	if s.Phase < Killing && s.now >= s.warnAt {
+		s.warnAt = clock.Never
+		s.do(WarnOfKill{})
 	}
 }

@@ -55,7 +55,7 @@ func drawEvent(t *rapid.T, state State) Event {
 	yes := rapid.Bool().Draw(t, "yes")
 	return rapid.SampledFrom([]Event{
 		Started{}, sig, sig, Deadline{}, Deadline{}, Readiness(yes), ServiceExited{Ending: ending, Final: yes}, StageEnded{state.Stage(), yes},
-		StageEnded{Holds, false}, Liveness(yes), MemoryHigh{}, Ended{ending}, HoldTaken{}, Reachable(yes), Empty{}, StartFailed{125},
+		StageEnded{Holds, false}, Liveness(yes), MemoryHigh{}, Ended{ending}, HoldTaken{}, Reachable(yes), Empty{}, StartFailed{Code: 125},
 	}).Draw(t, "event")
 }
 
@@ -190,32 +190,48 @@ func TestNoSecondStopSignalIsInvented(t *testing.T) {
 	})
 }
 
-// Whichever process fails during a stop that drainit was asked for, and whenever
-// that stop needs SIGKILL, the code is not 0. The service's own failure always counts.
-func TestAFailureNeverBecomesZero(t *testing.T) {
+// Whichever program fails during a stop, the outcome says so. The service's own failure
+// is never exit code 0, and nor is a stop that needed SIGKILL.
+func TestAFailureIsNeverHidden(t *testing.T) {
 	everyLife(t, func(t *rapid.T, life []transition) {
 		end, serviceGone := life[len(life)-1].after, false
 		fails := func(e Ending) bool {
 			// Once drainit has ended a script, a launcher's code may be no more than its echo of that.
-			echo := e.Role == Launcher && end.scripted && e.Signal != syscall.SIGKILL
+			echo := e.Role == Launcher && end.judge().scripted && e.Signal != syscall.SIGKILL
 			return e.Code() != 0 && e.Signal != syscall.SIGTERM && !slices.Contains(end.config.SuccessCodes, e.Code()) && !echo
 		}
 		for _, tr := range life {
 			alive := tr.before.Phase > Starting && tr.before.Phase < Finishing
-			failed := does[Kill](tr) && end.Cause != ServiceEnded
+			inCode, inOutcome := does[Kill](tr) && end.Cause != ServiceEnded, does[Kill](tr)
 			serviceGone = serviceGone && !does[Restart](tr)
 			switch e := tr.event.(type) {
 			case StartFailed:
 				serviceGone = serviceGone || alive && end.config.Repeat
 			case ServiceExited:
-				failed = alive && end.Started && !serviceGone && fails(e.Ending)
+				inCode = alive && end.Started && !serviceGone && fails(e.Ending)
+				inOutcome = inCode
 				serviceGone = serviceGone || alive && !does[Follow](tr)
 			case Ended:
-				failed = alive && tr.before.Phase > Running && end.Cause != ServiceEnded && fails(e.Ending)
+				inOutcome = alive && tr.before.Phase > Running && fails(e.Ending)
 			}
-			if failed && end.ExitCode() == 0 {
-				t.Fatalf("exit code 0 after %+v", tr)
+			if inCode && end.ExitCode() == 0 || inOutcome && end.Outcome() < Failed {
+				t.Fatalf("exit code %d and outcome %s after %+v", end.ExitCode(), end.Outcome(), tr)
 			}
+		}
+	})
+}
+
+// A service that is a program keeps its code, whatever becomes of other processes.
+func TestAProgramsExitCodeIsItsOwn(t *testing.T) {
+	everyLife(t, func(t *rapid.T, life []transition) {
+		end := life[len(life)-1].after
+		want := end.service.Code()
+		if end.isSuccess(want) {
+			want = 0
+		}
+		overruled := end.Killed || !end.Started || end.Cause != Requested || end.config.FailIfInterrupted
+		if end.service.Role == Program && !overruled && end.ExitCode() != want {
+			t.Fatalf("exit code %d after %+v", end.ExitCode(), end.service)
 		}
 	})
 }

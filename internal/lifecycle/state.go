@@ -58,6 +58,7 @@ type State struct {
 	Killed     bool
 	checksPass bool
 
+	HookFailed      bool // a start-up hook's failure ended the start
 	OutputDiscarded bool
 
 	waits    []stage // those still to come
@@ -71,19 +72,21 @@ type State struct {
 	halfWay   time.Duration
 	giveUpAt  time.Duration // on processes that cannot be signalled, or outlast SIGKILL
 	reportAt  time.Duration
+	warnAt    time.Duration // of the platform's SIGKILL
 
 	runBegan, repeatAt time.Duration // under --repeat
 
-	exited               bool     // and has not been started again
+	exited               bool     // the service, and has not been started again
 	service              Ending   // or a failed start's code
-	endings              []Ending // the worst, in order
-	scripted             bool     // drainit has ended a script
-	holdTaken, protected bool     // holds were used, and all had ended before the signal
+	ended                *history // of the processes that count
+	requests             Requests
+	strays               int  // how many of those are Stray
+	holdTaken, protected bool // holds were used, and all had ended before the signal
 }
 
 // New returns the state before anything has started.
 func New(config *Config) State {
-	return State{config: config, waits: waitsOf(config), Timeout: clock.Never, Grace: clock.Never, halfWay: clock.Never, repeatAt: clock.Never, stageEnd: clock.Never, giveUpAt: clock.Never, reportAt: clock.Never}
+	return State{config: config, waits: waitsOf(config), Timeout: clock.Never, Grace: clock.Never, halfWay: clock.Never, repeatAt: clock.Never, stageEnd: clock.Never, giveUpAt: clock.Never, reportAt: clock.Never, warnAt: clock.Never}
 }
 
 // Ready reports whether the service should get new work.
@@ -124,7 +127,7 @@ func (s State) Next() time.Duration {
 	case Finishing, Done:
 		return s.stageEnd
 	default:
-		return min(s.KillAt(), s.stageEnd, s.giveUpAt, s.reportAt, s.repeatAt, s.rungAt())
+		return min(s.KillAt(), s.stageEnd, s.giveUpAt, s.reportAt, s.warnAt, s.repeatAt, s.rungAt())
 	}
 }
 

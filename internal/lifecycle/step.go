@@ -60,6 +60,9 @@ func (s *step) begin(cause Cause, order Order) {
 		if s.serving() && s.config.DrainDelay >= s.Grace/2 { // the real grace period must be longer than the usual one
 			s.Grace = later(s.Grace, s.config.DrainDelay)
 		}
+		if s.Grace != clock.Never { // the platform's SIGKILL takes drainit too, so the explanation must come first
+			s.warnAt = s.GraceEnd() - s.Grace/10
+		}
 	}
 	s.reportAt, s.repeatAt = s.now+firstReport, clock.Never
 	s.do(BeginStop{})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sigset"
 )
 
@@ -58,7 +59,7 @@ func TestTranscripts(t *testing.T) {
 
 func replay(t *testing.T, before State, words []string) (State, string) {
 	now, event := duration(t, words[0]), parseEvent(t, words[1:])
-	if event == (Deadline{}) && now != before.Next() {
+	if _, is := event.(Deadline); is && now != before.Next() {
 		t.Fatalf("%q: the deadline is at %s", words, before.Next())
 	}
 	if now > before.Next() {
@@ -99,9 +100,13 @@ func describe(action Action, s State) string {
 	case Skip:
 		return "skip " + string(a.Stage)
 	case Exit:
-		return "exit " + strconv.Itoa(s.ExitCode()) + " " + s.Outcome().String()
+		text := "exit " + strconv.Itoa(s.ExitCode()) + " " + s.Outcome().String()
+		if waited, cut := s.RequestCounts(); waited+cut > 0 {
+			text += fmt.Sprintf(" (waited for %d, cut %d)", waited, cut)
+		}
+		return text
 	}
-	return map[Action]string{BeginStop{}: "begin", Follow{}: "follow", Restart{}: "restart", Report{}: "report", Report{Late: true}: "warn", Kill{}: "KILL all"}[action]
+	return map[Action]string{BeginStop{}: "begin", Follow{}: "follow", Restart{}: "restart", Report{}: "report", Report{Late: true}: "warn", WarnOfKill{}: "warn of SIGKILL", Kill{}: "KILL all"}[action]
 }
 
 func duration(t *testing.T, text string) time.Duration {
@@ -155,17 +160,19 @@ func parseEvent(t *testing.T, words []string) Event {
 	value := append(words, "")[1]
 	status := exit.Status{Signal: signal(value)}
 	status.Exit, _ = strconv.Atoi(value)
-	// A third word says what the process was: a program, unless it is given.
-	ending := map[string]Ending{
-		"": {Role: Program}, "script": {Role: Wrapper, Script: true}, "shell": {Role: Wrapper}, "launcher": {Role: Launcher},
-		"idler": {Role: Idler}, "subordinate": {Role: Subordinate}, "forced": {Role: Program, Forced: true},
-	}[append(words, "", "")[2]]
-	ending.Status = status
+	ending := Ending{Status: status, Unknown: value == "?", Role: Program}
+	server := ServerRequests{Seen: true}
+	var requests Requests
+	for _, word := range words[min(2, len(words)):] {
+		addFact(t, word, &ending, &server, &requests)
+	}
+	server.PID = status.Exit
+	requests.Servers = []ServerRequests{server}
 	event, known := map[string]Event{
 		"deadline": Deadline{}, "signal": Signal{Signal: status.Signal}, "graceful": Signal{Signal: status.Signal, Graceful: true},
-		"started": Started{}, "start-failed": StartFailed{status.Exit},
-		"exited": ServiceExited{Ending: ending, Final: true}, "forked": ServiceExited{Ending: ending}, "refused": ServiceExited{Ending: Ending{Status: status, Role: Program, Expected: true}}, "memory": MemoryHigh{},
-		"orphan": Ended{ending}, "hold": HoldTaken{}, "inherited": Signal{Signal: status.Signal, FromImage: true}, "empty": Empty{}, "reachable": Reachable(true), "unreachable": Reachable(false),
+		"started": Started{}, "start-failed": StartFailed{Code: status.Exit}, "hook-failed": StartFailed{Code: 125, Hook: status}, "server": requests,
+		"exited": ServiceExited{Ending: ending, Final: true}, "forked": ServiceExited{Ending: ending}, "refused": ServiceExited{Ending: Ending{Status: status, Role: Program, ExcusedCode: status.Exit}}, "memory": MemoryHigh{},
+		"ended": Ended{ending}, "hold": HoldTaken{}, "inherited": Signal{Signal: status.Signal, FromImage: true}, "empty": Empty{}, "reachable": Reachable(true), "unreachable": Reachable(false),
 		"ready": Readiness(true), "unready": Readiness(false), "healthy": Liveness(true), "unhealthy": Liveness(false),
 		"done": StageEnded{Stage(value), false}, "failed": StageEnded{Stage(value), true},
 	}[words[0]]
@@ -173,4 +180,37 @@ func parseEvent(t *testing.T, words []string) Event {
 		t.Fatalf("unknown event %q", words)
 	}
 	return event
+}
+
+// addFact reads one of the words after "exited STATUS", "ended STATUS" or "server PID".
+// A process is a program unless a word says otherwise, and the status "?" is unknown.
+func addFact(t *testing.T, word string, e *Ending, server *ServerRequests, requests *Requests) {
+	name, value, _ := strings.Cut(word, "=")
+	roles := map[string]Role{"shell": Wrapper, "launcher": Launcher, "idler": Idler, "subordinate": Subordinate, "stray": Stray}
+	switches := map[string]*bool{
+		"forced": &e.Forced, "listens": &e.Listens, "leftover": &e.Leftover, "managed": &e.ParentManages, "reraises": &e.Reraises,
+		"forwarded": &e.ParentHadSignal, "oom": &e.ByKernel,
+	}
+	numbers := map[string]*int{
+		"pid": &e.PID, "below": &e.ParentPID, "stop-code": &e.StopCode, "signals": &e.Signals,
+		"cut": &server.Cut, "streaming": &server.Streaming, "unsure": &server.Unsure, "waited": &requests.Waited,
+	}
+	switch {
+	case roles[name] != 0:
+		e.Role = roles[name]
+	case switches[name] != nil:
+		*switches[name] = true
+	case numbers[name] != nil:
+		*numbers[name], _ = strconv.Atoi(value)
+	case name == "script":
+		e.Role, e.Script = Wrapper, true
+	case name == "lived": // after its one SIGTERM
+		e.Sent, e.Signals, e.Outlived = sigset.Of(syscall.SIGTERM), 1, duration(t, value)
+	case name == "runtime":
+		e.Runtime = process.Runtime(value)
+	case name == "handler":
+		e.Handler = map[string]process.Handler{"none": process.NoHandler, "runtime": process.RuntimeHandler, "own": process.OwnHandler}[value]
+	default:
+		t.Fatalf("unknown fact %q", word)
+	}
 }

@@ -40,6 +40,7 @@ const (
 	StopSignalSent    Event = "stop_signal_sent"
 	StopSignalSpared  Event = "stop_signal_spared"
 	StillWaiting      Event = "still_waiting"
+	GracePeriodEnding Event = "grace_period_ending"
 	KillSent          Event = "kill_sent"
 	ShutdownComplete  Event = "shutdown_complete"
 )

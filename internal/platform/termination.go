@@ -1,7 +1,10 @@
 package platform
 
 import (
-	"golang.org/x/sys/unix"
+	"bytes"
+	"io"
+	"os"
+	"syscall"
 
 	"github.com/drainit/drainit/internal/logging"
 )
@@ -9,14 +12,40 @@ import (
 // terminationLog is the file whose text Kubernetes shows as why a container ended.
 const terminationLog = "/dev/termination-log"
 
-// WriteTermination adds a line to that file if it exists, after any that the
-// service wrote. An empty cause writes nothing.
-func WriteTermination(cause string) {
-	if cause == "" {
+// Termination is drainit's one line in that file, which the service may write to as well.
+type Termination struct{ line []byte }
+
+// Replace takes back any earlier line, and adds one with cause unless that is
+// empty. It does nothing if the file does not exist.
+func (t *Termination) Replace(cause string) {
+	if cause == "" && t.line == nil {
 		return
 	}
-	if fd, err := unix.Open(terminationLog, unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
-		_, _ = unix.Write(fd, logging.AsText(cause, ""))
-		_ = unix.Close(fd)
+	file, err := os.OpenFile(terminationLog, os.O_RDWR|os.O_APPEND|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	t.takeBack(file)
+	if cause != "" {
+		t.line = logging.AsText(cause, "")
+		_, _ = file.Write(t.line)
 	}
 }
+
+// takeBack keeps what the service has written before and after the line.
+func (t *Termination) takeBack(file *os.File) {
+	line := t.line
+	t.line = nil
+	info, err := file.Stat()
+	if line == nil || err != nil || !info.Mode().IsRegular() {
+		return
+	}
+	text, _ := io.ReadAll(file)
+	if before, after, found := bytes.Cut(text, line); found && file.Truncate(int64(len(before))) == nil {
+		_, _ = file.Write(after)
+	}
+}
+
+// WriteTermination adds a line that is never taken back.
+func WriteTermination(cause string) { new(Termination).Replace(cause) }

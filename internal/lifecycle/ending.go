@@ -1,0 +1,84 @@
+package lifecycle
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/sigset"
+)
+
+// Role is what a process's end says about the work.
+type Role int
+
+// The roles.
+const (
+	Program     Role = iota + 1 // it does the work
+	Subordinate                 // a program's child, for which that program answers
+	Wrapper                     // a script: its failure counts, but it has no work to be cut
+	Launcher                    // it reports the exit code of its child, as npm does
+	Idler                       // it only waits, as sleep does
+	Stray                       // an orphan that ended before any scan could tell what it was
+)
+
+// Ending holds the facts about how one process ended. judge.go draws the conclusions.
+type Ending struct {
+	exit.Status
+	Unknown bool // its parent collected it first, so Status says nothing
+
+	PID, ParentPID int // the parent is the one that it had before the stop
+	Name, Parent   string
+	Role           Role
+
+	Runtime       process.Runtime
+	Handler       process.Handler // for its stop signal, when it had that or else when the stop began
+	Listens       bool            // when the stop began
+	Leftover      bool            // it was an orphan before the stop, as a daemon is
+	ParentManages bool            // its parent is a known process manager
+	Reraises      bool            // it is known to finish its work and then end itself with the signal
+	StopCode      int             // it is known to exit with this code when it is stopped
+	ExcusedCode   int             // drainit gave it cause to exit with this code, by refusing it a hold
+
+	Sent            sigset.Set    // the stop signals that it is known to have had
+	Signals         int           // how many of them
+	Outlived        time.Duration // how long it lived after the last of them
+	Unhandled       bool          // it had no handler for the last of them
+	ParentHadSignal bool
+	Script          bool // drainit paused it and then ended it
+	Forced          bool // a server that was sent its abrupt signal for lack of time
+	ByDrainit       bool // its SIGKILL was drainit's
+	ByKernel        bool // its SIGKILL coincided with a kill by the OOM killer
+}
+
+func (e Ending) wraps() bool { return e.Role == Wrapper || e.Role == Launcher }
+
+func (e Ending) wasKilled() bool { return e.Signal == syscall.SIGKILL }
+
+func (e Ending) isExcused() bool { return e.ExcusedCode != 0 && e.Code() == e.ExcusedCode }
+
+// isEndedScript reports whether e is a script that drainit ended. One with no trap
+// may simply have died of the stop signal, without being paused first.
+func (e Ending) isEndedScript() bool {
+	return e.Script || e.Role == Wrapper && e.Signal != 0 && e.Sent.Has(e.Signal)
+}
+
+// history is a list of endings, newest first. It only grows at its head, so
+// copies of a State can share it.
+type history struct {
+	Ending
+	earlier *history
+}
+
+// maxStrays bounds the memory that a service which keeps making orphans can take.
+const maxStrays = 100
+
+func (s *step) record(e Ending) {
+	if e.Role == Stray {
+		if s.isSuccess(e.Code()) || s.strays == maxStrays {
+			return
+		}
+		s.strays++
+	}
+	s.ended = &history{e, s.ended}
+}
