@@ -146,6 +146,9 @@ func (l *ledger) settle(m *member, status exit.Status) lifecycle.Ending {
 	m.reported, m.Ending.Status = true, status
 	e := m.Ending
 	e.ParentPID, e.StopCode, e.Reraises, e.ExcusedCode = m.Above, m.StopCode, m.Reraises, l.excused[m.PID]
+	if above := l.members[m.Above]; above != nil {
+		e.Orphaned = above.gone && above.goneAt < m.goneAt
+	}
 	if e.Sent != 0 {
 		e.Signals, e.Outlived = m.signals, m.goneAt-m.signalledAt
 	}

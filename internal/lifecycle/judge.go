@@ -111,7 +111,7 @@ func (j judge) reason(e Ending) Reason {
 		return EndedWell
 	case e.wasKilled() && (e.ByDrainit || e.ByKernel):
 		return KilledBySIGKILL
-	case e.Role == Subordinate:
+	case j.isSubordinate(e):
 		return j.subordinate(e)
 	case e.Role == Stray && j.hasProgram: // most likely a part of some helper, such as a browser's renderer
 		return EndedWell
@@ -184,6 +184,11 @@ func (e Ending) acted() bool {
 
 func (e Ending) mayHaveActed() bool {
 	return e.Handler == process.OwnHandler && e.Signals <= 1 || e.Handler == process.UnknownHandler && e.Outlived >= actingTime
+}
+
+// isSubordinate includes a child that drainit saw get the signal from its parent, if that parent then waited for it.
+func (j judge) isSubordinate(e Ending) bool {
+	return e.Role == Subordinate || e.Role == Program && j.byPID[e.ParentPID].Role == Program && e.ParentHadSignal && !e.Orphaned
 }
 
 // subordinate judges a program's child. A worker may end its helper in any way that

@@ -189,7 +189,7 @@ func addFact(t *testing.T, word string, e *Ending, server *ServerRequests, reque
 	roles := map[string]Role{"shell": Wrapper, "launcher": Launcher, "idler": Idler, "subordinate": Subordinate, "stray": Stray}
 	switches := map[string]*bool{
 		"forced": &e.Forced, "listens": &e.Listens, "leftover": &e.Leftover, "managed": &e.ParentManages, "reraises": &e.Reraises,
-		"forwarded": &e.ParentHadSignal, "oom": &e.ByKernel,
+		"forwarded": &e.ParentHadSignal, "orphaned": &e.Orphaned, "oom": &e.ByKernel,
 	}
 	numbers := map[string]*int{
 		"pid": &e.PID, "below": &e.ParentPID, "stop-code": &e.StopCode, "signals": &e.Signals,

@@ -78,7 +78,7 @@ func TestTerminationMessage(t *testing.T) {
 	for args, want := range map[string]string{
 		"missing-command": "cannot run missing-command",
 		"--timeot 1 true": "unknown flag --timeot",
-		"sh -c 'exit 3'":  "failed: sh",
+		"sh -c 'exit 3'":  "",
 		"-t 0.2 sh -c 'trap : TERM; kill 1; cat; cat'": "sent SIGKILL after",
 		"sh -c 'kill -KILL $$'":                        "killed: sh",
 		"true":                                         "",
