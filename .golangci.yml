@@ -60,7 +60,7 @@ linters:
           list-mode: strict
           files:
             - ${base-path}/forward/{plan,known}/**
-            - ${base-path}/internal/{clock,exit,lifecycle,process,sigset}/**
+            - ${base-path}/internal/{clock,exit,lifecycle,process,shellwords,sigset}/**
             - '!$test'
           allow:
             - bytes$
@@ -82,6 +82,7 @@ linters:
             - github.com/drainit/drainit/internal/clock$
             - github.com/drainit/drainit/internal/exit$
             - github.com/drainit/drainit/internal/process$
+            - github.com/drainit/drainit/internal/shellwords$
             - github.com/drainit/drainit/internal/sigset$
             - github.com/drainit/drainit/internal/lifecycle$
         binary:
@@ -90,6 +91,7 @@ linters:
             - {pkg: os/exec, desc: only reaper forks and waits}
             - {pkg: github.com/drainit/drainit/test, desc: it is for tests}
             - {pkg: net/http, desc: &large it would take the binary past its size}
+            - {pkg: go.uber.org/zap$, desc: "it imports net/http: use zapcore"}
             - {pkg: crypto/tls, desc: *large}
             - {pkg: regexp, desc: *large}
             - {pkg: text/template, desc: *large}
@@ -113,7 +115,7 @@ linters:
     rules:
       # It does not read assembly.
       - {path: internal/boot/, linters: [unused]}
-      - {path-except: '^(forward/(plan|known)|internal/(clock|exit|lifecycle|process|sigset))/', linters: [forbidigo]}
+      - {path-except: '^(forward/(plan|known)|internal/(clock|exit|lifecycle|process|shellwords|sigset))/', linters: [forbidigo]}
       - {path: _test\.go$, linters: [forbidigo]}
 formatters:
   enable:

@@ -17,6 +17,7 @@ import (
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/internal/signame"
 )
 
 // The protocol's requests and replies, one to a line.
@@ -180,9 +181,9 @@ func (s *Server) answer(c *client, request string) bool {
 	if len(words) != 2 || words[0] != requestNotify {
 		return reply(c.fd, replyUnknown)
 	}
-	sig := parseSignal(words[1])
+	sig, err := signame.Parse(words[1])
 	switch {
-	case !Catchable(sig):
+	case err != nil, !Catchable(sig):
 		return reply(c.fd, replyNoSignal)
 	case nameless:
 		return reply(c.fd, replyDenied)

@@ -2,7 +2,6 @@ package holds
 
 import (
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -56,14 +55,6 @@ func (s *Server) timeLeft() string {
 		return replyStopping + " none"
 	}
 	return replyStopping + " " + strconv.FormatInt(max(s.deadline-s.loop.Now(), 0).Milliseconds(), 10)
-}
-
-// parseSignal reads a number, or a name with or without SIG. It returns zero for anything else.
-func parseSignal(word string) syscall.Signal {
-	if n, err := strconv.Atoi(word); err == nil {
-		return syscall.Signal(n)
-	}
-	return unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(word), "SIG"))
 }
 
 // Catchable reports whether a holder could act on sig.
