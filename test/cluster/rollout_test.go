@@ -128,11 +128,16 @@ func threeRollouts(t *testing.T, image, server string) result {
 	return r
 }
 
+// The servers' arguments, as a manifest has them.
+const (
+	goServer   = `puppet, serve, ":8080"`
+	nodeServer = "node, /app/server.js"
+)
+
 // None of the servers has a signal handler of its own. They take turns, since
 // kube-proxy's delay is what is being tested, and other rollouts would add to it.
 func TestRolloutsFailNoRequestWithNoFlags(t *testing.T) {
-	const goServer = `puppet, serve, ":8080"`
-	for name, server := range map[string]string{"Go": goServer, "Node": "node, /app/server.js", "Python": "python3, /app/server.py"} {
+	for name, server := range map[string]string{"Go": goServer, "Node": nodeServer, "Python": "python3, /app/server.py"} {
 		t.Run(name, func(t *testing.T) {
 			if r := threeRollouts(t, drainitImage, server); len(r.failures) > 0 || r.requests < 200 {
 				t.Error("want no failure in at least 200")
@@ -144,6 +149,21 @@ func TestRolloutsFailNoRequestWithNoFlags(t *testing.T) {
 			t.Error("the control lost nothing, so the test shows nothing")
 		}
 	})
+}
+
+// Go and Node show a handler for SIGTERM even when the program has none, and these
+// requests outlast the quiet second that ends the delay.
+func TestRolloutsFinishSlowRequestsWithNoFlags(t *testing.T) {
+	for name, server := range map[string]string{"Go": goServer, "Node": nodeServer} {
+		t.Run(name, func(t *testing.T) {
+			n := newNamespace(t)
+			url := n.deploy(fmt.Sprintf(plainDeployment, drainitImage, server))
+			r := underLoad(url+"/?wait=3s", 50*time.Millisecond, n.roll)
+			if t.Log(r); len(r.failures) > 0 || r.requests < 60 {
+				t.Error("want no failure in at least 60")
+			}
+		})
+	}
 }
 
 // The delay alone ends after 5 s at most.

@@ -22,7 +22,14 @@ func recipe(t *testing.T, section string, replace ...string) []string {
 	if match == nil {
 		t.Fatalf("no recipe for %s", section)
 	}
-	args, err := program.Split(strings.NewReplacer(replace...).Replace(match[1]))
+	return splitCommand(t, strings.NewReplacer(replace...).Replace(match[1]))
+}
+
+func splitCommand(t *testing.T, command string) []string {
+	t.Helper()
+	line, err := program.ParseLine(command)
+	rig.Must(t, err)
+	args, err := line.Words(nil)
 	rig.Must(t, err)
 	return args
 }

@@ -1,0 +1,6 @@
+from urllib.request import urlopen
+
+
+def work():
+    urlopen("http://backend/").read()
+    urlopen("http://backend/done").read()

@@ -1,0 +1,132 @@
+//go:build real
+
+package real
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/drainit/drainit/test/rig"
+)
+
+// A client gives a service one request or job. The function that it returns
+// waits for the end of that work, and fails if it was lost.
+type client func(c *container) (finish func() error)
+
+func (c *container) endpoint() string { return net.JoinHostPort(c.address, c.service.port) }
+
+func (c *container) listens() bool {
+	conn, err := net.DialTimeout("tcp", c.endpoint(), time.Second)
+	return err == nil && conn.Close() == nil
+}
+
+// closingClient closes its connection after one request, as curl does, and so never retries.
+var closingClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: rig.Patience}
+
+func overHTTP(c *container) func() error {
+	return inBackground(func() error { return readReply(closingClient.Get("http://" + c.endpoint())) }) //nolint:bodyclose // readReply does
+}
+
+func inBackground(work func() error) (finish func() error) {
+	result := make(chan error, 1)
+	go func() { result <- work() }()
+	return func() error { return <-result }
+}
+
+func readReply(response *http.Response, err error) error {
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	return checkServed(string(body))
+}
+
+func checkServed(reply string) error {
+	if !strings.HasSuffix(strings.TrimSpace(reply), served) {
+		return fmt.Errorf("the reply was %q", reply)
+	}
+	return nil
+}
+
+func overGRPC(c *container) func() error {
+	return runClient(c, rig.Spec{Program: fleetTools + "/fleet/go/bin/grpc-client", Args: words{c.endpoint()}})
+}
+
+func overFastCGI(c *container) func() error {
+	return runClient(c, rig.Spec{Program: rig.Need(c.t, "cgi-fcgi"), Args: words{"-bind", "-connect", c.endpoint()},
+		Env: words{"REQUEST_METHOD=GET", "SCRIPT_FILENAME=/fleet/php/index.php"}})
+}
+
+func runClient(c *container, spec rig.Spec) func() error {
+	r := rig.Start(c.t, spec)
+	return func() error {
+		r.Wait()
+		return checkServed(r.Out.String())
+	}
+}
+
+// enqueuedBy is the client of a worker whose jobs a command puts on its queue.
+func enqueuedBy(command ...string) client {
+	return func(c *container) func() error {
+		c.exec(command...)
+		return c.awaitJob
+	}
+}
+
+// polled is the client of a worker that asks the backend for its next job.
+func polled(c *container) func() error {
+	c.backend.jobs <- struct{}{}
+	return c.awaitJob
+}
+
+func (c *container) awaitJob() error {
+	rig.Eventually(c.t, "the job or the container to end", func() bool { return len(c.backend.done) > 0 || !c.Running() })
+	select {
+	case <-c.backend.done:
+		return nil
+	default:
+		return errors.New("the job did not finish")
+	}
+}
+
+// streamedReply returns once the first bytes of a 3 s reply have come.
+func streamedReply(c *container) func() error {
+	response, err := closingClient.Get("http://" + c.endpoint() + "/stream") //nolint:bodyclose // readReply does
+	rig.Must(c.t, err)
+	return inBackground(func() error { return readReply(response, nil) })
+}
+
+// slowUpload returns once the first bytes of a 3 s upload have gone. The server echoes it.
+func slowUpload(c *container) func() error {
+	body, sender := io.Pipe()
+	finish := inBackground(func() error {
+		return readReply(closingClient.Post("http://"+c.endpoint()+"/upload", "text/plain", body)) //nolint:bodyclose // readReply does
+	})
+	_, err := io.WriteString(sender, ".")
+	rig.Must(c.t, err)
+	go func() {
+		defer sender.Close()
+		for range 15 {
+			_, _ = io.WriteString(sender, ".")
+			time.Sleep(200 * time.Millisecond)
+		}
+		_, _ = io.WriteString(sender, served)
+	}()
+	return finish
+}
+
+// keptAlive leaves its connection open after the reply, as a browser or a proxy does.
+func keptAlive(c *container) func() error {
+	pool := &http.Client{Transport: &http.Transport{}, Timeout: rig.Patience}
+	c.t.Cleanup(pool.CloseIdleConnections)
+	return inBackground(func() error { return readReply(pool.Get("http://" + c.endpoint())) }) //nolint:bodyclose // readReply does
+}
