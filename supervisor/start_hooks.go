@@ -113,8 +113,9 @@ func (s *startup) runHook(kind string, line program.Line, done func(error)) {
 }
 
 func (s *startup) takeExports(variables []environ.Variable) {
+	before := s.env.Values()
 	for _, v := range variables {
-		if old := s.env.Get(v.Name); old != "" && old != v.Value {
+		if old := before[v.Name]; old != "" && old != v.Value {
 			s.withdrawn = true
 		}
 		if v.LooksCommented {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 
@@ -9,8 +8,6 @@ import (
 	"github.com/drainit/drainit/internal/account"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/handover"
-	"github.com/drainit/drainit/internal/platform"
-	"github.com/drainit/drainit/internal/self"
 	"github.com/drainit/drainit/supervisor"
 )
 
@@ -89,14 +86,9 @@ func (s *settings) shareable(env, service environ.Env) environ.Env {
 	for _, entry := range service {
 		given[entry] = true
 	}
-	for _, entry := range env {
-		if given[entry] || slices.ContainsFunc(ownPrefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) }) {
-			continue
-		}
-		without := slices.DeleteFunc(slices.Clone(env), func(other string) bool { return other == entry })
-		if reflect.DeepEqual(platform.Detect(without, self.PID), s.platform) {
-			env = without
-		}
-	}
-	return env
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		own := slices.ContainsFunc(ownPrefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+		return !given[entry] && !own && !slices.Contains(s.platform.Variables, name)
+	})
 }
