@@ -36,8 +36,10 @@ type stopHook struct {
 	name     string
 	line     program.Line
 	exitCode func() int
-	child    *reaper.Child
-	relay    *stdin.Relay
+	// prepare, unless nil, comes before the command, and may refuse it.
+	prepare func(done func(error))
+	child   *reaper.Child
+	relay   *stdin.Relay
 }
 
 func newStopHooks(site *site, exitCode func() int) *stopHooks {
@@ -66,7 +68,8 @@ func (h *stopHooks) warnOfMissing(done func()) {
 				continue
 			}
 			var args []string
-			if args, errs[i] = hook.line.Words(env); errs[i] == nil {
+			args, errs[i] = hook.line.Words(env)
+			if errs[i] == nil {
 				_, errs[i] = program.Find(args[0], env, "")
 			}
 		}
@@ -85,7 +88,8 @@ func (h *stopHooks) serviceInput() (fd int, err error) {
 	if h.config.StopStdin == "" {
 		return 0, nil
 	}
-	if h.ask.relay, err = stdin.New(h.loop); err != nil {
+	h.ask.relay, err = stdin.New(h.loop)
+	if err != nil {
 		return 0, err
 	}
 	h.ask.name = "stop-stdin"
@@ -105,6 +109,20 @@ func (h *stopHook) enter(time.Duration) {
 		h.relay.Ask(h.config.StopStdin, h.ended)
 		return
 	}
+	if h.prepare == nil {
+		h.start()
+		return
+	}
+	h.prepare(func(err error) {
+		if err != nil {
+			h.ended(err)
+		} else {
+			h.start()
+		}
+	})
+}
+
+func (h *stopHook) start() {
 	env := h.hookEnv()
 	if h.stage == lifecycle.PostStop {
 		env = env.With(environ.ExitCodeVar, strconv.Itoa(h.exitCode()))
@@ -144,7 +162,7 @@ func (h *stopHook) ended(err error) {
 func (h *stopHook) abandon() {
 	if h.relay != nil {
 		h.relay.Cancel()
-	} else {
+	} else if h.child != nil {
 		h.view.Abandon(h.child)
 	}
 	h.child = nil

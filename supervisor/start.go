@@ -9,6 +9,7 @@ import (
 	"github.com/drainit/drainit/internal/account"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/lifecycle"
+	"github.com/drainit/drainit/internal/linkguard"
 	"github.com/drainit/drainit/internal/program"
 )
 
@@ -22,6 +23,7 @@ type StartConfig struct {
 	PreStart    []StartHook
 	Umask       int // negative to leave it alone
 	Mkdir       []string
+	Chown       []string
 	User        string
 	Dir         string
 	Setup       []StartHook
@@ -53,6 +55,8 @@ type startup struct {
 	explicit   map[string]bool // the variables that a flag, a file or a hook has set
 	withdrawn  bool            // a hook has replaced a variable's value
 	change     account.Change
+	links      linkguard.Guard
+	progress
 }
 
 // A startStep calls done once, at any time, unless start-up is cancelled first.
@@ -62,6 +66,7 @@ type startStep func(done func(error))
 // again, with a configuration in which the earlier ones have nothing to do.
 func (s *startup) begin() {
 	s.doing = "starting"
+	s.hooks.postStop.prepare = s.preparePostStop
 	s.run([]startStep{
 		s.listen,
 		func(done func(error)) { done(s.memory.prepare()) },
@@ -71,7 +76,7 @@ func (s *startup) begin() {
 		s.runPreStart,
 		s.setUmask,
 		s.planUser,
-		s.makeDirectories,
+		s.prepareDirectories,
 		s.dropUser, // re-execs
 		s.enterDirectory,
 		s.runSetup,
@@ -80,12 +85,8 @@ func (s *startup) begin() {
 		s.launch,
 	}, func(err error) {
 		if err != nil {
-			code := program.ExitCode(err)
-			if failed, is := errors.AsType[hookError](err); is {
-				code = failed.Code()
-			}
-			s.journal.startFailed(err, code)
-			s.emit(lifecycle.StartFailed{Code: code})
+			hook, _ := errors.AsType[hookError](err)
+			s.journal.failedToStart(err, lifecycle.StartFailed{Code: program.ExitCode(err), Hook: hook.Status})
 		}
 	})
 }
@@ -129,6 +130,7 @@ func (s *startup) offload(work func() error, done func(error)) {
 
 func (s *startup) loadEnvironment(done func(error)) {
 	if len(s.config.EnvSources)+len(s.config.Secrets) == 0 {
+		s.envLoaded = true
 		done(nil)
 		return
 	}
@@ -136,11 +138,11 @@ func (s *startup) loadEnvironment(done func(error)) {
 	var env environ.Env
 	var set []environ.Variable
 	s.offload(func() (err error) {
-		env, set, err = s.config.Env.Apply(s.config.EnvSources, s.config.Secrets)
+		env, set, err = s.config.Env.Apply(s.config.EnvSources, s.config.Secrets, s.openBeforeDrop)
 		return err
 	}, func(err error) {
 		if err == nil {
-			s.env = env
+			s.env, s.envLoaded = env, true
 			s.markExplicit(set)
 		}
 		done(err)

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
@@ -20,10 +21,13 @@ type StartHook struct {
 	Line program.Line
 }
 
-// commands returns what to run, and may block.
-func (h StartHook) commands(env environ.Env) (lines []program.Line, warnings []error, err error) {
+// commands returns what to run, and may block. check may refuse a directory or a file.
+func (h StartHook) commands(env environ.Env, check func(path string) error) (lines []program.Line, warnings []error, err error) {
 	lines = []program.Line{h.Line}
 	if dir, unexpanded := env.Expand(h.Text); unexpanded == nil && hookdir.Is(dir) {
+		if err := check(dir); err != nil {
+			return nil, nil, err
+		}
 		var paths []string
 		paths, warnings, err = hookdir.List(dir)
 		lines = nil
@@ -32,6 +36,11 @@ func (h StartHook) commands(env environ.Env) (lines []program.Line, warnings []e
 		}
 	}
 	for _, line := range lines {
+		if words, _ := line.Words(env); len(words) > 0 && strings.Contains(words[0], "/") {
+			if err := check(words[0]); err != nil {
+				return nil, nil, err
+			}
+		}
 		if warning := hookdir.CheckSourced(line.Name()); warning != nil {
 			warnings = append(warnings, warning)
 		}
@@ -49,8 +58,14 @@ func (e hookError) Error() string {
 	return "the " + e.kind + " hook " + e.name + " " + forward.DescribeExit(e.Status)
 }
 
-func (s *startup) runPreStart(done func(error)) { s.runHooks("pre-start", s.config.PreStart, done) }
-func (s *startup) runSetup(done func(error))    { s.runHooks("setup", s.config.Setup, done) }
+func (s *startup) runPreStart(done func(error)) {
+	s.runHooks("pre-start", s.config.PreStart, func(err error) {
+		s.preStartDone = err == nil
+		done(err)
+	})
+}
+
+func (s *startup) runSetup(done func(error)) { s.runHooks("setup", s.config.Setup, done) }
 
 func (s *startup) runHooks(kind string, hooks []StartHook, done func(error)) {
 	var steps []startStep
@@ -60,7 +75,7 @@ func (s *startup) runHooks(kind string, hooks []StartHook, done func(error)) {
 		steps = append(steps, func(done func(error)) {
 			s.doing = fmt.Sprintf("starting: running %s hook %d of %d", kind, i+1, len(hooks))
 			s.offload(func() (err error) {
-				lines, warnings, err = hook.commands(s.env)
+				lines, warnings, err = hook.commands(s.env, s.checkBeforeDrop)
 				return err
 			}, done)
 		}, func(done func(error)) {

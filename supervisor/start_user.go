@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 
 	"github.com/drainit/drainit/forward"
@@ -11,8 +12,8 @@ import (
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/handover"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/linkguard"
 	"github.com/drainit/drainit/internal/logging"
-	"github.com/drainit/drainit/internal/mkdir"
 	"github.com/drainit/drainit/internal/self"
 )
 
@@ -40,37 +41,60 @@ func (s *startup) planUser(done func(error)) {
 		done(nil)
 		return
 	}
-	s.offload(func() error {
-		spec, err := expand(s.env, "--user", s.config.User)
+	s.offload(func() (err error) {
+		s.change, err = s.userIn(s.env)
 		if err == nil {
-			s.change, err = account.System.Plan(spec, account.Self())
+			err = s.links.Confirm(s.change)
 		}
 		return err
 	}, done)
 }
 
-func (s *startup) setUmask(done func(error)) {
-	if s.config.Umask >= 0 {
-		self.SetUmask(s.config.Umask)
+// userIn works out what --user means with the variables of env. It may block.
+func (s *startup) userIn(env environ.Env) (account.Change, error) {
+	spec, err := expand(env, "--user", s.config.User)
+	if err != nil {
+		return account.Change{}, err
 	}
+	return account.System.Plan(spec, account.Self())
+}
+
+// userSoFar is for a file that is read before --user is settled. If a later step
+// has yet to name or create the user, it is taken to be nobody.
+func (s *startup) userSoFar(env func() environ.Env) linkguard.User {
+	return func() (account.Change, error) {
+		if change, err := s.userIn(env()); err == nil {
+			return change, nil
+		}
+		return account.System.Plan("65534:65534", account.Self())
+	}
+}
+
+// openBeforeDrop opens an env file or a secret. It may block.
+func (s *startup) openBeforeDrop(path string, env func() environ.Env) (*os.File, error) {
+	if s.config.User == "" { // the service will have drainit's rights
+		return os.Open(path)
+	}
+	return s.links.Open(path, s.userSoFar(env))
+}
+
+// checkBeforeDrop refuses a hook that openBeforeDrop would refuse. It may block.
+func (s *startup) checkBeforeDrop(path string) error {
+	if s.config.User == "" || s.dropped {
+		return nil
+	}
+	return linkguard.Check(path, s.userSoFar(func() environ.Env { return s.env }))
+}
+
+func (s *startup) setUmask(done func(error)) {
+	s.applyUmask()
 	done(nil)
 }
 
-func (s *startup) makeDirectories(done func(error)) {
-	if len(s.config.Mkdir) == 0 {
-		done(nil)
-		return
+func (s *startup) applyUmask() {
+	if s.config.Umask >= 0 {
+		self.SetUmask(s.config.Umask)
 	}
-	s.doing = "starting: making directories"
-	s.offload(func() (err error) {
-		paths := make([]string, len(s.config.Mkdir))
-		for i, text := range s.config.Mkdir {
-			if paths[i], err = expand(s.env, "--mkdir", text); err != nil {
-				return err
-			}
-		}
-		return mkdir.All(paths, s.change.NewOwner())
-	}, done)
 }
 
 func (s *startup) dropUser(done func(error)) {
@@ -82,6 +106,7 @@ func (s *startup) dropUser(done func(error)) {
 		s.logUserKept()
 	}
 	s.nameUser()
+	s.dropTried = true
 	s.reexec(AfterDrop, func() error {
 		defer forward.WatchParent(s.config.ParentDeath)
 		return s.change.BeforeExec()
@@ -90,7 +115,9 @@ func (s *startup) dropUser(done func(error)) {
 			done(cause)
 			return
 		}
+		self.EraseArguments()
 		err := s.change.InPlace()
+		s.dropped = err == nil
 		forward.WatchParent(s.config.ParentDeath)
 		if err == nil && !errors.Is(cause, handover.ErrNoProc) {
 			s.log.Warn(logging.Fallback, "the service cannot open /proc/"+strconv.Itoa(self.PID)+"/fd, because "+cause.Error(),
@@ -154,6 +181,7 @@ func (s *startup) enterDirectory(done func(error)) {
 		if reachable {
 			s.dir = dir
 		}
+		s.inDirectory = err == nil
 		done(err)
 	})
 }

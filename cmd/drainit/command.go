@@ -47,12 +47,23 @@ func (s *settings) chooseCommand(args []string) {
 	case len(args) >= len(typed) && slices.Equal(args[:len(typed)], typed):
 		s.DefaultWords = line
 	default: // the arguments may have the variables' values, or leave them to --expand or a shell
-		s.relation = min(relate(args, typed), relate(args, knownWords(line, s.Env)))
+		s.relation = min(relate(args, typed), relate(args, knownWords(line, s.Env)), relate(args, knownWords(line, s.withEnvFlags())))
 	}
 }
 
+// withEnvFlags returns the variables as --env will set them, as far as that can be
+// known before any file is read.
+func (s *settings) withEnvFlags() environ.Env {
+	flags := slices.DeleteFunc(slices.Clone(s.EnvSources), func(source environ.Source) bool { return source.File != "" })
+	env, _, err := s.Env.Apply(flags, nil, nil)
+	if err != nil {
+		return s.Env
+	}
+	return env
+}
+
 // knownWords expands line. It leaves out a word whose variable is not set yet,
-// since --env, a file or a hook may give it any value.
+// since a file or a hook may give it any value.
 func knownWords(line program.Line, env environ.Env) (known []string) {
 	for i := range line {
 		words, _ := line[i : i+1].Words(env)

@@ -13,11 +13,12 @@ import (
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/platform"
 	"github.com/drainit/drainit/internal/program"
+	"github.com/drainit/drainit/internal/self"
 	"github.com/drainit/drainit/supervisor"
 )
 
 func main() {
-	os.Exit(run(os.Args[1:], boot.Environ()))
+	os.Exit(run(self.Arguments(), boot.Environ()))
 }
 
 func run(args []string, env environ.Env) int {

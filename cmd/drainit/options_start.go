@@ -31,6 +31,8 @@ func (s *settings) startOptions() []option {
 			help: "Run a command, or a directory's executables in order, before the user drop. Lines `KEY=value` appended to `$DRAINIT_EXPORT` set variables."},
 		{name: "mkdir", value: "DIR", repeats: true, set: onto(&s.Mkdir, readPath),
 			help: "Make a directory with its parents, and give it to the service's user."},
+		{name: "chown", value: "DIR", repeats: true, set: onto(&s.Chown, readPath),
+			help: "Like `--mkdir`, and also give the user what the directory holds. Where that is not allowed, log it and carry on."},
 		{name: "user", short: "u", value: "USER[:GROUP]", set: into(&s.User, readUser),
 			help: "Become this user after the pre-start hooks, drainit included. Started as another user than root, carry on as that one."},
 		{name: "chdir", value: "DIR", set: into(&s.Dir, readPath),

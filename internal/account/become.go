@@ -15,6 +15,7 @@ import (
 
 // The kernel keeps credentials for each thread. There are two ways to change a
 // whole process: BeforeExec with an exec, which ends the other threads, or InPlace.
+// OnThread and As change one thread.
 
 const (
 	unchanged = ^uintptr(0)
@@ -27,6 +28,44 @@ const (
 // file that only root may, and InPlace still works if the exec fails.
 func (c Change) BeforeExec() error {
 	c.Account.shareStdio()
+	return c.changeThread(unchanged, func(held capabilities) capabilities {
+		return capabilities{held.permitted, held.permitted, held.inheritable & c.survivors()}
+	})
+}
+
+// OnThread changes the calling thread for good, and so the children that it forks.
+// The process stays closed to the user, as after InPlace.
+func (c Change) OnThread() error {
+	c.Account.shareStdio()
+	if err := closeProcess(); err != nil {
+		return err
+	}
+	if err := c.changeThread(uintptr(c.Account.UID), c.surviving); err != nil {
+		return err
+	}
+	return closeProcess() // the change has reset it to fs.suid_dumpable
+}
+
+// As calls do with the user's rights, on a thread that ends afterwards. The thread
+// keeps its saved user ID, so that the user cannot trace it.
+func (c Change) As(do func()) error {
+	dumpable, _ := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0) // which any thread's change resets
+	result := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread() // and is never unlocked, so the runtime ends the thread
+		err := c.changeThread(unchanged, c.surviving)
+		if err == nil {
+			do()
+		}
+		result <- err
+	}()
+	err := <-result
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, uintptr(dumpable), 0, 0, 0)
+	return err
+}
+
+// changeThread gives the calling thread the account, and the capabilities that keep returns.
+func (c Change) changeThread(savedUID uintptr, keep func(held capabilities) capabilities) error {
 	uid, gid := uintptr(c.Account.UID), uintptr(c.Account.GID)
 	onThread := func(call, a, b, c uintptr) error {
 		_, _, errno := unix.RawSyscall(call, a, b, c)
@@ -34,15 +73,26 @@ func (c Change) BeforeExec() error {
 	}
 	err := c.setIDs(unix.Setgroups,
 		func() error { return onThread(sysSetresgid, gid, gid, gid) },
-		func() error { return onThread(sysSetresuid, uid, uid, unchanged) })
+		func() error { return onThread(sysSetresuid, uid, uid, savedUID) })
 	held := readCapabilities()
-	if next := (capabilities{held.permitted, held.permitted, held.inheritable & c.survivors()}); err == nil && next != held {
+	if next := keep(held); err == nil && next != held {
 		err = next.setOnThread()
 	}
 	if err != nil {
 		return c.refused(err)
 	}
 	return nil
+}
+
+func (c Change) surviving(held capabilities) capabilities { return held.only(c.survivors()) }
+
+// closeProcess makes the process non-dumpable, which closes most of /proc/PID to other users than root.
+func closeProcess() error {
+	err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+	if errors.Is(err, unix.EINVAL) { // older gVisor, which has no such state
+		return nil
+	}
+	return err
 }
 
 // AfterExec ends whatever drainit's own file gave back to it, by a set-ID bit or
@@ -59,7 +109,7 @@ func AfterExec() error {
 }
 
 // InPlace changes every thread. What drainit has read is still in its memory, so
-// the process is left non-dumpable, which closes most of /proc/PID to the user.
+// the process is closed to the user.
 func (c Change) InPlace() error {
 	c.Account.shareStdio()
 	uid, gid := c.Account.UID, c.Account.GID
@@ -71,10 +121,7 @@ func (c Change) InPlace() error {
 		err = everyThread(readCapabilities().only(keep).setOnProcess)
 	}
 	if err == nil {
-		err = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
-		if errors.Is(err, unix.EINVAL) { // older gVisor, which has no such state
-			err = nil
-		}
+		err = closeProcess()
 	}
 	if errors.Is(err, errNoSignals) {
 		return fmt.Errorf("cannot become user %s: %w", c.Asked, err)
@@ -87,7 +134,8 @@ func (c Change) InPlace() error {
 // setIDs makes the calls that are needed, the user's last because it ends the right to the others.
 func (c Change) setIDs(setGroups func([]int) error, setGID, setUID func() error) (err error) {
 	if groups := c.Account.Groups; c.setGroups {
-		if err = setGroups(groups); errors.Is(err, unix.EINVAL) {
+		err = setGroups(groups)
+		if errors.Is(err, unix.EINVAL) {
 			err = setGroups(slices.DeleteFunc(slices.Clone(groups), func(group int) bool { return group == overflowGroup }))
 		}
 	}
@@ -122,7 +170,8 @@ func everyThread(call func() error) error {
 	timers, errno := make([]int32, threads), syscall.Errno(0)
 	made := 0
 	for ; made < threads; made++ {
-		if _, _, errno = unix.RawSyscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, 0, uintptr(unsafe.Pointer(&timers[made]))); errno != 0 {
+		_, _, errno = unix.RawSyscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, 0, uintptr(unsafe.Pointer(&timers[made])))
+		if errno != 0 {
 			break
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 // load returns the variables after an env file.
 func load(text string) (map[string]string, error) {
-	l := newLoader(Env{"HOST=db", "EMPTY=", "my-name=1"}, nil)
+	l := newLoader(Env{"HOST=db", "EMPTY=", "my-name=1"}, nil, nil)
 	err := l.loadText(text, false)
 	return l.values, err
 }

@@ -43,7 +43,7 @@ func (x Export) Take() ([]Variable, error) {
 		return nil, nil
 	}
 	defer x.remove()
-	text, err := readLimited(x.Path)
+	text, err := readLimited(os.Open, x.Path)
 	if err != nil {
 		return nil, err
 	}

@@ -124,8 +124,11 @@ func isUTF16(text string) bool {
 
 func lineError(number int, err error) error { return fmt.Errorf("line %d: %w", number, err) }
 
-func readLimited(path string) (string, error) {
-	file, err := os.Open(path)
+// opener is os.Open, or stands in for it.
+type opener func(path string) (*os.File, error)
+
+func readLimited(open opener, path string) (string, error) {
+	file, err := open(path)
 	var data []byte
 	if err == nil {
 		data, err = io.ReadAll(io.LimitReader(file, maxFile+1))

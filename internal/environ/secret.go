@@ -13,6 +13,7 @@ const fileSuffix = "_FILE"
 // not before, because a source may still change NAME_FILE.
 type secret struct {
 	name string
+	open opener
 	// path is the file that value came from. A pipe can be read only once.
 	path, value string
 	// lent is set once another variable or a path has used the secret, and
@@ -62,7 +63,7 @@ func (s *secret) read(path string) error {
 	if path == s.path {
 		return nil
 	}
-	text, err := readLimited(path)
+	text, err := readLimited(s.open, path)
 	if isUTF16(text) {
 		err = errUTF16
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -28,10 +29,13 @@ type Source struct {
 	Variable
 }
 
+// Opener opens an env file or a secret. soFar returns the block as the sources before have left it.
+type Opener func(path string, soFar func() Env) (*os.File, error)
+
 // Apply returns the block after the sources, in order, with the secrets read.
 // It also returns the variables that the sources set. It opens files, so it may block.
-func (e Env) Apply(sources []Source, secrets []string) (_ Env, set []Variable, err error) {
-	l := newLoader(e, secrets)
+func (e Env) Apply(sources []Source, secrets []string, open Opener) (_ Env, set []Variable, err error) {
+	l := newLoader(e, secrets, open)
 	for _, source := range sources {
 		if source.File != "" {
 			err = l.loadFile(source)
@@ -53,17 +57,19 @@ func (e Env) Apply(sources []Source, secrets []string) (_ Env, set []Variable, e
 
 // loader is the environment while the sources change it.
 type loader struct {
+	open     opener
 	values   map[string]string
 	set      []Variable
 	secrets  []*secret
 	expanded int // bytes that references have given
 }
 
-func newLoader(inherited Env, secrets []string) *loader {
+func newLoader(inherited Env, secrets []string, open Opener) *loader {
 	l := &loader{values: inherited.Values()}
+	l.open = func(path string) (*os.File, error) { return open(path, func() Env { return inherited.WithAll(l.set) }) }
 	for _, name := range secrets {
 		if l.secret(name) == nil {
-			l.secrets = append(l.secrets, &secret{name: name})
+			l.secrets = append(l.secrets, &secret{name: name, open: l.open})
 		}
 	}
 	return l
@@ -111,7 +117,7 @@ func (l *loader) loadFile(source Source) error {
 	if err != nil {
 		return fmt.Errorf("cannot expand the path of the env file %s: %w", source.File, err)
 	}
-	text, err := readLimited(path)
+	text, err := readLimited(l.open, path)
 	if source.Defaults && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
 		return nil
 	}

@@ -20,6 +20,8 @@ func sourcesOf(text string) (sources []Source) {
 	return sources
 }
 
+func openPlainly(path string, _ func() Env) (*os.File, error) { return os.Open(path) }
+
 func TestApply(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for name, text := range map[string]string{
@@ -67,7 +69,7 @@ func TestApply(t *testing.T) {
 		{"P=plain", "?path.env", "P=plain"},
 		{"", "?path.env", "P=s${x}"},
 	} {
-		env, _, err := Env(strings.Fields(c.inherited)).Apply(sourcesOf(c.sources), []string{"P", "P"})
+		env, _, err := Env(strings.Fields(c.inherited)).Apply(sourcesOf(c.sources), []string{"P", "P"}, openPlainly)
 		got := strings.Join(slices.Sorted(slices.Values(env)), " ")
 		if err == nil && got != c.want || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q, then %q: got %q, %v; want %q", c.inherited, c.sources, got, err, c.want)
@@ -83,7 +85,7 @@ func TestASecretInAPipeIsReadOnce(t *testing.T) {
 	defer reader.Close()
 	_, _ = writer.WriteString("once")
 	_ = writer.Close()
-	env, _, err := Env{fmt.Sprintf("P_FILE=/dev/fd/%d", reader.Fd())}.Apply(sourcesOf("A=${P} B=${P}"), []string{"P"})
+	env, _, err := Env{fmt.Sprintf("P_FILE=/dev/fd/%d", reader.Fd())}.Apply(sourcesOf("A=${P} B=${P}"), []string{"P"}, openPlainly)
 	if want := (Env{"A=once", "B=once", "P=once"}); !slices.Equal(env, want) {
 		t.Fatalf("got %q, %v", env, err)
 	}

@@ -4,4 +4,8 @@ package logging
 const (
 	UserKept     Event = "user_kept"
 	OtherCommand Event = "other_command"
+	OwnersKept   Event = "owners_kept"
 )
+
+// OwnersChanged says how many files --chown has given to the user.
+const OwnersChanged Event = "owners_changed"

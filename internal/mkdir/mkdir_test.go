@@ -19,7 +19,16 @@ func shell(t *testing.T, script string) string {
 	return strings.Join(strings.Fields(string(out)), " ")
 }
 
-func TestAll(t *testing.T) {
+func makeAndGive(path string, owner *account.Account) error {
+	dir, err := Make("--mkdir", path, owner)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Give()
+}
+
+func TestMake(t *testing.T) {
 	if os.Geteuid() != 0 {
 		rig.Skip(t, "root")
 	}
@@ -47,7 +56,7 @@ func TestAll(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Chdir(t.TempDir())
 			shell(t, "umask 022; chmod 755 . ..; "+c.before)
-			err := All([]string{c.path}, &account.Account{UID: 7, GID: 8, Groups: []int{8, 9}})
+			err := makeAndGive(c.path, &account.Account{UID: 7, GID: 8, Groups: []int{8, 9}})
 			if (err != nil) != (c.refusal != "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 				t.Errorf("got the error %v, want %q", err, c.refusal)
 			}
@@ -56,16 +65,16 @@ func TestAll(t *testing.T) {
 	}
 }
 
-func TestAllWithNoOwnerFollowsAnyLink(t *testing.T) {
+func TestMakeWithNoOwnerFollowsAnyLink(t *testing.T) {
 	t.Chdir(t.TempDir())
 	shell(t, "mkdir -m 777 a real; ln -s ../real a/b")
-	rig.Must(t, All([]string{"a/b/c"}, nil))
+	rig.Must(t, makeAndGive("a/b/c", nil))
 	shell(t, "test -d real/c")
 }
 
-func TestAllRefusesTheRoot(t *testing.T) {
+func TestMakeRefusesTheRoot(t *testing.T) {
 	for _, path := range []string{"/", "//.", "/tmp/.."} {
-		if err := All([]string{path}, nil); err == nil || !strings.Contains(err.Error(), "root directory") {
+		if err := makeAndGive(path, nil); err == nil || !strings.Contains(err.Error(), "root directory") {
 			t.Errorf("%s: got %v", path, err)
 		}
 	}

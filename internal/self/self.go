@@ -1,8 +1,10 @@
-// Package self changes drainit's own directory, umask and descriptors.
+// Package self changes drainit's own directory, umask, arguments and descriptors.
 package self
 
 import (
 	"os"
+	"strings"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -19,7 +21,27 @@ func Enter(dir string) error { return unix.Chdir(dir) }
 // it by its path can only inherit it.
 func Directory() (path string, reachable bool) {
 	path, _ = unix.Getwd()
-	return path, unix.Access(path, unix.X_OK) == nil
+	return path, path != "" && CanEnter(path)
+}
+
+// CanEnter reports whether the calling thread's real user may enter dir. It may block.
+func CanEnter(dir string) bool { return unix.Access(dir+"/.", unix.X_OK) == nil }
+
+// Arguments returns a copy of the command line, less the program's name. os.Args
+// points into the memory that EraseArguments clears.
+func Arguments() (args []string) {
+	for _, arg := range os.Args[1:] {
+		args = append(args, strings.Clone(arg))
+	}
+	return args
+}
+
+// EraseArguments blanks /proc/PID/cmdline but for the program's name. Every user
+// can read that file, even when the rest of /proc/PID is closed.
+func EraseArguments() {
+	for _, arg := range os.Args[1:] {
+		clear(unsafe.Slice(unsafe.StringData(arg), len(arg)))
+	}
 }
 
 // SetUmask sets the mask that children inherit.

@@ -237,6 +237,10 @@ func TestUserIsShutOutWhereDrainitCannotExecuteItself(t *testing.T) {
 	r.Exits(0)
 	rig.Equal(t, "output", r.Out.String(), "exported 1200\nclosed\n")
 	rig.InOrder(t, r.Event("fallback").Message, "/proc/1/fd", "permission denied")
+
+	line := output(t, inImage(t, words(withoutOverride+copyOfDrainit(t, 0o700)+" -u app --env PW=hidden cat /proc/1/cmdline")...))
+	rig.InOrder(t, line, "drainit")
+	rig.Equal(t, "a spent flag can be read", strings.Contains(line, "hidden"), false)
 }
 
 func TestUserWithNoRoomForPendingSignals(t *testing.T) {
