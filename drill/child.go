@@ -22,7 +22,7 @@ func newChildren(loop *poll.Loop) children {
 	return children{r, forward.NewView(r, forward.Options{})}
 }
 
-// child is the drainit under test, or the command of --verify.
+// child is the drainit under test, or the command of --client or --verify.
 type child struct {
 	pid     int // zero once it has been reaped
 	code    int
@@ -49,15 +49,19 @@ func (d *drill) start(args, env []string, output int) (c *child, err error) {
 	return c, err
 }
 
-// killAll ends c and all that it has left, as the end of a container does.
-// Where orphans cannot be found, the process group of the service stands in for them.
-func (d *drill) killAll(c *child, service int) {
+// kill ends c and its descendants, as the end of a container does. Where orphans
+// cannot be found, the process group of the service stands in for them.
+func (d *drill) kill(c *child, service int) {
 	if !c.exited() {
 		d.children.view.KillTree(c.pid)
 		if !procfs.Usable() || !d.children.Adopts() {
 			_ = forward.Send(-service, syscall.SIGKILL)
 		}
 	}
+}
+
+// sweep kills and collects every process that is left below the drill.
+func (d *drill) sweep() {
 	for range 200 {
 		if d.turn(10*time.Millisecond, func() bool { return !d.children.HasChildren() }) {
 			break

@@ -19,6 +19,7 @@ type topic string
 
 const (
 	endingTopic  topic = "ending"
+	clientTopic  topic = "client"
 	jobsTopic    topic = "jobs"
 	orderTopic   topic = "order"
 	lateTopic    topic = "late_jobs"
@@ -43,11 +44,11 @@ func (c *coverage) no(t topic, format string, args ...any) {
 
 // tally adds up the runs.
 type tally struct {
-	stops, busy, signalled, jobs int
-	unseen                       string
+	stops, busy, signalled, jobs, clients int
+	unseen                                string
 }
 
-func cover(o *Options, span time.Duration, runs []*result) coverage {
+func cover(o *Options, span time.Duration, unmatched []Step, runs []*result) coverage {
 	var t tally
 	for _, r := range runs {
 		t.jobs, t.unseen = t.jobs+r.Jobs, cmp.Or(t.unseen, r.unseen)
@@ -56,6 +57,9 @@ func cover(o *Options, span time.Duration, runs []*result) coverage {
 		}
 		if r.InHand > 0 {
 			t.busy++
+		}
+		if r.clientSawStop {
+			t.clients++
 		}
 		if r.signalled {
 			t.signalled++
@@ -73,7 +77,15 @@ func cover(o *Options, span time.Duration, runs []*result) coverage {
 	if t.unseen != "" {
 		c.no(endingTopic, "the exit code of %s, which only its parent saw", t.unseen)
 	}
-	c.coverSteps(o, t)
+	switch {
+	case t.clients > 0:
+		c.yes(clientTopic, "that --client exits 0, in %s made while it ran", logging.Count(t.clients, "stop"))
+	case o.Client != nil:
+		c.no(clientTopic, "that a request survives: no stop fell while --client ran")
+	case len(o.Steps) == 0 && !o.Kill:
+		c.no(clientTopic, "that a request survives, if this is a server: add --client")
+	}
+	c.coverSteps(o, unmatched, t)
 	if texts := len(o.Expect) + len(o.Forbid); texts > 0 && t.stops > 0 {
 		c.yes(textsTopic, "%s of --expect and --forbid, after the request", logging.Count(texts, "text"))
 	}
@@ -86,13 +98,13 @@ func cover(o *Options, span time.Duration, runs []*result) coverage {
 	return c
 }
 
-func (c *coverage) coverSteps(o *Options, t tally) {
+func (c *coverage) coverSteps(o *Options, unmatched []Step, t tally) {
 	switch {
 	case len(o.Steps) == 0:
 		c.no(jobsTopic, "that each job is finished: add --step 'claimed {}' --step 'saved {}'")
 		return
-	case t.jobs == 0:
-		c.no(jobsTopic, "that each job is finished: no line matched %s, so the worker was idle or the text is wrong", o.Steps[0])
+	case len(unmatched) > 0:
+		c.no(jobsTopic, "that each job is finished: no line matched %s", unmatched[0])
 		return
 	case len(o.Steps) == 1:
 		c.no(jobsTopic, "that each job is finished: add a --step for its end")

@@ -38,9 +38,10 @@ type Options struct {
 	Runs, Seed   int
 
 	Steps          []Step
+	Requeued       []Requeue
 	PollTime       time.Duration
 	Expect, Forbid []string
-	Verify         program.Line
+	Client, Verify program.Line
 	Kill, JSON     bool
 }
 
@@ -49,21 +50,52 @@ type drill struct {
 	loop     *poll.Loop
 	children children
 	timer    *poll.Timer // wakes the loop for await
-	verifier []string    // the words of --verify
 	self     string
-	span     time.Duration // that the stops are spread over, once it is known
-	sawJob   bool          // in any run so far
-	stopped  bool          // by a signal to the drill
+
+	clientArgs, verifyArgs []string
+
+	span    time.Duration // that the stops are spread over, once it is known
+	matched []bool        // for each step, whether any run so far has shown it
+	stopped bool          // by a signal to the drill
 }
 
 // Run performs the drill and prints its result. An error means that the command
 // could not be drilled at all.
 func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
-	d := &drill{options: options, span: cmp.Or(options.Span, options.After)}
-	if options.Verify != nil {
-		if d.verifier, err = options.Verify.Words(options.Env); err != nil {
-			return false, fmt.Errorf("--verify: %w", err)
+	d, err := newDrill(options, signals)
+	if err != nil {
+		return false, err
+	}
+	d.progress("%d runs, seed %d\n", options.Runs, options.Seed)
+	var results []*result
+	for i, m := range moments(&options) {
+		run, err := d.runTo(m)
+		if err != nil {
+			return false, err
 		}
+		results = append(results, run.result(i+1))
+		d.printRun(results[i])
+		if run.waitedForJob && run.jobs.begun == 0 {
+			break // each of the other runs would wait as long, and fail in the same way
+		}
+	}
+	if err := d.checkSteps(results); err != nil {
+		return false, err
+	}
+	r := d.newReport(results)
+	d.printReport(r)
+	return r.Passed, nil
+}
+
+func newDrill(options Options, signals *forward.Receiver) (d *drill, err error) {
+	d = &drill{options: options, span: cmp.Or(options.Span, options.After), matched: make([]bool, len(options.Steps))}
+	d.clientArgs, err = commandOf("--client", options.Client, options.Env)
+	if err != nil {
+		return nil, err
+	}
+	d.verifyArgs, err = commandOf("--verify", options.Verify, options.Env)
+	if err != nil {
+		return nil, err
 	}
 	d.self, err = os.Executable()
 	if err != nil {
@@ -71,7 +103,7 @@ func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
 	}
 	d.loop, err = poll.New()
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	d.timer, d.children = d.loop.NewTimer(func() {}), newChildren(d.loop)
 	err = d.loop.Watch(signals.Descriptor(), poll.Readable, func() {
@@ -80,37 +112,34 @@ func Run(options Options, signals *forward.Receiver) (passed bool, err error) {
 		})
 		d.children.Collect()
 	})
-	if err != nil {
-		return false, err
-	}
-
-	r := report{Seed: options.Seed, Grace: options.Grace.Milliseconds(), Timeout: min(options.Timeout, options.Grace).Milliseconds(), Passed: true, Findings: []finding{}}
-	d.progress("%d runs, seed %d\n", options.Runs, options.Seed)
-	for i, m := range moments(&options) {
-		run, err := d.runTo(m)
-		if err != nil {
-			return false, err
-		}
-		result := run.result(i + 1)
-		r.add(result)
-		d.printRun(result)
-	}
-	r.Span, r.coverage = d.span.Milliseconds(), cover(&options, d.span, r.Runs)
-	d.printReport(&r)
-	return r.Passed, nil
+	return d, err
 }
 
-// runTo starts the command, and stops it at the moment.
+// commandOf expands the command of a flag, if the flag was given.
+func commandOf(flag string, line program.Line, env environ.Env) ([]string, error) {
+	if line == nil {
+		return nil, nil
+	}
+	args, err := line.Words(env)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return args, nil
+}
+
+// runTo starts the command, and stops it at the moment. If the work ended well
+// before that moment, it tries again with an earlier one.
 func (d *drill) runTo(m moment) (*run, error) {
 	r := &run{drill: d, evidence: newEvidence(&d.options)}
-	r.stepsMatch = d.sawJob
 	err := r.perform(m)
-	d.sawJob = d.sawJob || r.jobs.begun > 0
+	for i, matched := range r.jobs.matched {
+		d.matched[i] = d.matched[i] || matched
+	}
 	switch {
 	case d.stopped:
 		return nil, errors.New("the drill was interrupted")
-	case err == nil && r.onlyTimed && r.passed():
-		return d.runTo(moment{share: m.share})
+	case err == nil && r.retryAt != nil && r.passed():
+		return d.runTo(*r.retryAt)
 	}
 	return r, err
 }
@@ -119,6 +148,16 @@ func (d *drill) runTo(m moment) (*run, error) {
 func (d *drill) await(limit time.Duration, done func() bool) bool {
 	d.turn(limit, func() bool { return d.stopped || done() })
 	return done()
+}
+
+// poll is await for a condition that no event announces.
+func (d *drill) poll(limit time.Duration, done func() bool) bool {
+	for began := d.loop.Now(); !done(); d.await(pollInterval, func() bool { return false }) {
+		if d.stopped || d.loop.Now()-began >= limit {
+			return false
+		}
+	}
+	return true
 }
 
 // turn runs the loop until done holds, and reports whether it did in time.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -12,12 +13,15 @@ const reactionTime = 250 * time.Millisecond
 
 // tracker follows every job of a run through the steps.
 type tracker struct {
-	steps  []Step
-	open   map[string]*job
-	peak   int // the most jobs that were open at once
-	begun  int
-	ended  int
-	strays int // later steps of jobs that did not begin in this run
+	steps    []Step
+	requeues []Requeue
+	matched  []bool // for each step, whether any line has shown it
+	open     map[string]*job
+	peak     int // the most jobs that were open at once
+	begun    int
+	ended    int
+	// returned is how many unfinished jobs the worker put back during the stop, without naming them.
+	returned int
 
 	lastID   string
 	distinct bool // two jobs have had different ids
@@ -43,7 +47,9 @@ type change struct {
 	at    time.Duration
 }
 
-func newTracker(steps []Step) *tracker { return &tracker{steps: steps, open: map[string]*job{}} }
+func newTracker(steps []Step, requeues []Requeue) *tracker {
+	return &tracker{steps: steps, requeues: requeues, matched: make([]bool, len(steps)), open: map[string]*job{}}
+}
 
 // see takes a line that was written no earlier than at.
 func (t *tracker) see(line string, at time.Duration) {
@@ -53,9 +59,26 @@ func (t *tracker) see(line string, at time.Duration) {
 	for _, piece := range separate(withoutColour(line), t.steps) {
 		for i, step := range t.steps {
 			for _, id := range step.ids(piece) {
+				t.matched[i] = true
 				t.advance(id, i, at)
 			}
 		}
+		for _, r := range t.requeues {
+			for _, value := range r.step.ids(piece) {
+				t.requeue(r, value, at)
+			}
+		}
+	}
+}
+
+// requeue takes the id or the number from a line of --requeued. A number counts
+// only during the stop: jobs that went back earlier may have been taken again.
+func (t *tracker) requeue(r Requeue, value string, at time.Duration) {
+	if !r.counts && t.open[value] != nil {
+		t.end(value, at)
+	}
+	if n, err := strconv.ParseUint(value, 10, 24); err == nil && r.counts && t.stopping {
+		t.returned += int(n)
 	}
 }
 
@@ -63,8 +86,7 @@ func (t *tracker) see(line string, at time.Duration) {
 func (t *tracker) advance(id string, step int, at time.Duration) {
 	j := t.open[id]
 	switch {
-	case j == nil && step > 0:
-		t.strays++
+	case j == nil && step > 0: // the job began in an earlier run
 		return
 	case j == nil:
 		t.distinct, t.lastID = t.distinct || t.begun > 0 && id != t.lastID, id
@@ -82,10 +104,14 @@ func (t *tracker) advance(id string, step int, at time.Duration) {
 		t.disordered = append(t.disordered, j)
 	}
 	if j.next == len(t.steps) || j.early != 0 {
-		delete(t.open, id)
-		t.ended++
-		t.record(change{id, false, at})
+		t.end(id, at)
 	}
+}
+
+func (t *tracker) end(id string, at time.Duration) {
+	delete(t.open, id)
+	t.ended++
+	t.record(change{id, false, at})
 }
 
 func (t *tracker) record(c change) {
@@ -100,8 +126,8 @@ func (t *tracker) sawRequest() { t.stopping, t.openAtStop = true, len(t.open) }
 // so that one's steps could stand for another's.
 func (t *tracker) sharesOneID() bool { return t.overlap && t.begun > 1 && !t.distinct }
 
-// lost returns the jobs that never showed a step, oldest first.
-func (t *tracker) lost() []*job {
+// unfinished returns the jobs that have not shown every step, oldest first.
+func (t *tracker) unfinished() []*job {
 	return slices.SortedFunc(maps.Values(t.open), func(a, b *job) int { return cmp.Compare(a.number, b.number) })
 }
 

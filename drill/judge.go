@@ -3,49 +3,12 @@ package drill
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/logging"
 )
-
-// code names a kind of finding. The values are public: see docs/drill.md.
-type code string
-
-const (
-	neverBegan    code = "never_began"
-	exitedEarly   code = "exited_early"
-	noHandler     code = "no_handler"
-	failureCode   code = "exit_code"
-	wasKilled     code = "killed"
-	noOutcome     code = "no_outcome"
-	signalIgnored code = "signal_ignored"
-	shellInTheWay code = "shell_in_the_way"
-	tooSlow       code = "too_slow"
-	hookFailed    code = "hook_failed"
-	sameID        code = "same_id"
-	jobLost       code = "job_lost"
-	outOfOrder    code = "step_out_of_order"
-	lateJob       code = "late_job"
-	stepUnmatched code = "step_unmatched"
-	missingText   code = "expected_missing"
-	forbiddenText code = "forbidden_seen"
-	verifyFailed  code = "verify_failed"
-)
-
-// maxJobs is how many jobs a finding names.
-const maxJobs = 10
-
-type finding struct {
-	Code    code     `json:"code"`
-	Fails   bool     `json:"fails"` // the run; otherwise it explains another finding
-	Message string   `json:"message"`
-	Fix     string   `json:"fix"`
-	Jobs    []string `json:"jobs,omitempty"`
-}
 
 // evidence is all that a run has shown. Judging it needs no process and no clock.
 type evidence struct {
@@ -54,30 +17,26 @@ type evidence struct {
 	jobs  *tracker
 	texts texts
 
-	stepsMatch bool // an earlier run has shown a job
-	quit       bool // the command ended before the request
-	requested  bool
-	used       time.Duration // from the request to drainit's exit
-	findings   []finding
+	waitedForJob bool // the first job was to be the cue for the stop
+	quit         bool // the command ended before the request
+	requested    bool
+	used         time.Duration // from the request to drainit's exit
+	findings     []finding
 }
 
 func newEvidence(o *Options) evidence {
-	return evidence{Options: o, jobs: newTracker(o.Steps), texts: texts{expect: o.Expect, forbid: o.Forbid}, findings: []finding{}}
+	return evidence{Options: o, jobs: newTracker(o.Steps, o.Requeued), texts: texts{expect: o.Expect, forbid: o.Forbid}, findings: []finding{}}
 }
 
 func (e *evidence) fail(c code, message, fix string, jobs ...string) {
-	if more := len(jobs) - 1; more > 0 {
-		message += "; " + logging.Count(more, "more job") + " likewise: " + shorten(strings.Join(jobs[1:min(len(jobs), maxJobs)], ", "))
-	}
-	e.findings = append(e.findings, finding{c, true, message, fix, jobs[:min(len(jobs), maxJobs)]})
+	e.findings = append(e.findings, failure(c, message, fix, jobs...))
 }
 
-func (e *evidence) passed() bool {
-	return !slices.ContainsFunc(e.findings, func(f finding) bool { return f.Fails })
-}
+func (e *evidence) passed() bool { return noneFails(e.findings) }
 
 // judge adds what went wrong to the findings.
 func (e *evidence) judge() {
+	e.judgeIdleness()
 	e.judgeOrder()
 	if e.Kill { // it cuts the job in progress by design
 		return
@@ -98,10 +57,6 @@ func (e *evidence) judge() {
 }
 
 func (e *evidence) judgeOrder() {
-	if e.jobs.begun == 0 && e.jobs.strays > 0 && !e.stepsMatch {
-		e.fail(stepUnmatched, fmt.Sprintf("no line matched %s, although later steps appeared", e.Steps[0]),
-			"write the first --step as the worker prints it, with {} for the id")
-	}
 	if e.jobs.sharesOneID() {
 		e.fail(sameID, "every job has the id "+shorten(e.jobs.lastID)+", so a lost one would not show",
 			"an id ends at a space or a bracket: put what comes before it in the step, as in 'claimed Job[{}]'")
@@ -113,11 +68,25 @@ func (e *evidence) judgeOrder() {
 	}
 }
 
+// judgeIdleness fails a run that waited for a job and saw none, since its steps checked nothing.
+func (e *evidence) judgeIdleness() {
+	if e.waitedForJob && e.jobs.begun == 0 {
+		e.fail(stepUnmatched, fmt.Sprintf("no line matched %s within %s, so no job was checked", e.Steps[0], e.IdleAfter),
+			"write the --step as the worker prints it, turn off buffering (PYTHONUNBUFFERED=1), and queue enough jobs for every run; to drill an idle worker, leave the steps out")
+	}
+}
+
 func (e *evidence) judgeLosses() {
-	if jobs := e.jobs.lost(); len(jobs) > 0 {
+	const fix = "finish every job that has been taken before exiting, even one that came after the signal"
+	switch jobs, returned := e.jobs.unfinished(), e.jobs.returned; {
+	case len(jobs) <= returned:
+	case returned > 0: // which of them went back is not known
+		e.fail(jobLost, fmt.Sprintf("%d jobs were unfinished, and only %d went back to the queue: job %s never showed %s",
+			len(jobs), returned, shorten(jobs[0].id), e.Steps[jobs[0].next]), fix, idsOf(jobs)...)
+	default:
 		first := jobs[0]
 		e.fail(jobLost, fmt.Sprintf("job %s was lost: it showed %s and never %s", shorten(first.id), e.Steps[first.next-1], e.Steps[first.next]),
-			"finish every job that has been taken before exiting, even one that came after the signal", idsOf(jobs)...)
+			fix+"; if the worker puts it back on the queue, give the line that says so with --requeued", idsOf(jobs)...)
 	}
 }
 
@@ -164,7 +133,7 @@ func (e *evidence) judgeTexts() {
 // whether its sleep was a rest or part of a job, so other evidence is needed.
 func (e *evidence) judgeScript() {
 	shell := e.log.deadShell
-	unchecked := e.jobs.begun+len(e.Expect)+len(e.Verify) == 0 && !e.Holds
+	unchecked := e.jobs.begun+len(e.Expect)+len(e.Verify)+len(e.Client) == 0 && !e.Holds
 	switch {
 	case shell == nil || e.log.kill != nil:
 	case !e.passed():
@@ -177,11 +146,11 @@ func (e *evidence) judgeScript() {
 	}
 }
 
-// judgeEnding passes only a stop that drainit itself calls clean, inside the grace period.
+// judgeEnding fails a stop that was too slow, or whose outcome is not good enough.
 func (e *evidence) judgeEnding() {
 	const shorter = "stop taking work at the signal, and make each unit shorter or checkpoint within it"
 	switch kill, complete := e.log.kill, e.log.complete; {
-	case complete != nil && complete.Outcome == clean && e.used <= e.Grace:
+	case complete != nil && e.accepts(complete.Outcome) && e.used <= e.Grace:
 	case kill != nil && kill.blames(plan.TrapWaiting):
 		e.fail(shellInTheWay, "a shell is in the way: "+logging.Printable(kill.Message), "start the worker with exec, or have the trap forward the signal")
 	case kill != nil && kill.blames(plan.Ignoring):
@@ -197,10 +166,21 @@ func (e *evidence) judgeEnding() {
 	}
 }
 
+// accepts reports whether an outcome lets the run pass. With drained and unknown,
+// drainit could not see all of the work, so something else must check it.
+func (e *evidence) accepts(o outcome) bool {
+	checked := e.Client != nil || len(e.Steps) > 1 || e.Verify != nil
+	return o == clean || checked && (o == drained || o == unknown)
+}
+
 // judgeOutcome quotes drainit, which names each program and knows the likeliest fix.
 func (e *evidence) judgeOutcome(complete *logLine) {
 	c, fix := noOutcome, "read the timeline"
 	switch complete.Outcome {
+	case drained, unknown:
+		e.fail(unconfirmed, "nothing confirms that the work was saved: "+logging.Printable(complete.Message),
+			"send a request with --client, follow each job with two or more of --step, or check the results with --verify")
+		return
 	case cut:
 		c, fix = noHandler, "handle the signal, or run one job at a time with --repeat"
 	case failed:

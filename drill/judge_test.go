@@ -73,7 +73,6 @@ func TestJobs(t *testing.T) {
 		"drops what it was handed": {term + "100ms; claimed 1", "job_lost 1"},
 		"acks first":               {"claimed 1; acked 1; saved 1; acked 1;" + term, "step_out_of_order 1"},
 		"acks with no save":        {"claimed 1;" + term + "acked 1", "step_out_of_order 1"},
-		"a wrong first step":       {"took 1; saved 1; acked 1;" + term, "step_unmatched"},
 
 		"races the signal":       {"claimed 1;" + term + "5ms; saved 1; acked 1; claimed 2; 3s; saved 2; acked 2", ""},
 		"a wait is under way":    {term + "900ms; claimed 1; saved 1; acked 1", ""},
@@ -130,21 +129,72 @@ func TestOnlyACleanEndingPasses(t *testing.T) {
 	}
 }
 
+func TestDrainedAndUnknownNeedConfirming(t *testing.T) {
+	command := program.Literal("true")
+	for name, c := range map[string]struct {
+		options Options
+		want    string
+	}{
+		"nothing":  {Options{}, "unconfirmed"},
+		"one step": {Options{Steps: steps(t, "claimed {}")}, "unconfirmed"},
+		"--forbid": {Options{Forbid: []string{"error"}}, "unconfirmed"},
+		"steps":    {Options{Steps: steps(t, "claimed {}", "saved {}")}, ""},
+		"--client": {Options{Client: command}, ""},
+		"--verify": {Options{Verify: command}, ""},
+	} {
+		for o, want := range map[outcome]string{drained: c.want, unknown: c.want, clean: "", cut: "no_handler"} {
+			e := replay(t, c.options, `claimed 1; stop; saved 1; log {"event":"shutdown_complete","outcome":"`+string(o)+`"}`)
+			if got := summary(e); got != want {
+				t.Errorf("%s with %s: got %q, want %q", o, name, got, want)
+			}
+		}
+	}
+}
+
+func TestRequeuedJobsAreNotLost(t *testing.T) {
+	o := Options{Steps: steps(t, "claimed {}", "saved {}")}
+	for _, text := range []string{"put {} back", "restoring {n} jobs"} {
+		requeue, err := ParseRequeue(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		o.Requeued = append(o.Requeued, requeue)
+	}
+	for transcript, want := range map[string]string{
+		"stop; put 1 back; put 2 back":       "",
+		"stop; put 1 back; put 3 back":       "job_lost 2",
+		"put 1 back; claimed 1; stop":        "job_lost 2 1",
+		"stop; restoring 2 jobs":             "",
+		"stop; saved 1; restoring 1 jobs":    "",
+		"stop; put 2 back; restoring 1 jobs": "",
+		"stop; restoring 1 jobs":             "job_lost 1 2",
+		"stop; restoring no jobs":            "job_lost 1 2",
+		"restoring 2 jobs; stop":             "job_lost 1 2",
+	} {
+		if got := summary(replay(t, o, "claimed 1; claimed 2;"+transcript+";"+endedClean)); got != want {
+			t.Errorf("%s: got %q, want %q", transcript, got, want)
+		}
+	}
+}
+
 func TestVerdictSaysWhatWasChecked(t *testing.T) {
+	command := program.Literal("true")
 	three, stop := steps(t, "claimed {}", "saved {}", "acked {}"), &result{requested: true, signalled: true, Jobs: 2}
 	for name, c := range map[string]struct {
 		options      Options
 		runs         []*result
 		checked, not string
+		unmatched    []Step
 	}{
-		"no flags":   {Options{}, []*result{stop}, "[ending]", "[jobs moments results]"},
-		"everything": {Options{Steps: three, Verify: program.Literal("true")}, []*result{stop, stop}, "[ending jobs late_jobs moments results]", "[]"},
-		"idle":       {Options{Steps: three}, []*result{{requested: true}}, "[ending]", "[jobs moments results]"},
-		"left alone": {Options{Steps: three}, []*result{{requested: true, Jobs: 1}}, "[ending jobs]", "[late_jobs moments results]"},
-		"texts":      {Options{Expect: []string{"saved"}}, []*result{stop, stop}, "[ending texts moments]", "[jobs moments results]"},
-		"kill":       {Options{Steps: three, Kill: true, Verify: program.Literal("true")}, []*result{{requested: true, Jobs: 1}}, "[order results]", "[ending moments]"},
-		"unseen":     {Options{Verify: program.Literal("true")}, []*result{{requested: true, unseen: "node"}}, "[ending results]", "[ending jobs moments]"},
-		"no stop":    {Options{}, []*result{{}}, "[]", "[ending jobs moments results]"},
+		"no flags":   {Options{}, []*result{stop}, "[ending]", "[client jobs moments results]", nil},
+		"everything": {Options{Steps: three, Verify: command}, []*result{stop, stop}, "[ending jobs late_jobs moments results]", "[]", nil},
+		"idle":       {Options{Steps: three}, []*result{{requested: true}}, "[ending]", "[jobs moments results]", three},
+		"left alone": {Options{Steps: three}, []*result{{requested: true, Jobs: 1}}, "[ending jobs]", "[late_jobs moments results]", nil},
+		"texts":      {Options{Expect: []string{"saved"}}, []*result{stop, stop}, "[ending texts moments]", "[client jobs moments results]", nil},
+		"kill":       {Options{Steps: three, Kill: true, Verify: command}, []*result{{requested: true, Jobs: 1}}, "[order results]", "[ending moments]", nil},
+		"unseen":     {Options{Verify: command}, []*result{{requested: true, unseen: "node"}}, "[ending results]", "[ending client jobs moments]", nil},
+		"no stop":    {Options{Client: command}, []*result{{}}, "[]", "[ending client jobs moments results]", nil},
+		"a client":   {Options{Client: command}, []*result{{requested: true, clientSawStop: true}}, "[ending client]", "[jobs moments results]", nil},
 	} {
 		names := func(checks []check) (names []topic) {
 			for _, c := range checks {
@@ -152,7 +202,7 @@ func TestVerdictSaysWhatWasChecked(t *testing.T) {
 			}
 			return names
 		}
-		got := cover(&c.options, time.Second, c.runs)
+		got := cover(&c.options, time.Second, c.unmatched, c.runs)
 		if checked, not := fmt.Sprint(names(got.Checked)), fmt.Sprint(names(got.NotChecked)); checked != c.checked || not != c.not {
 			t.Errorf("%s: checked %s and not %s, want %s and %s", name, checked, not, c.checked, c.not)
 		}

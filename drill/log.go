@@ -15,33 +15,39 @@ type logLine struct {
 	Time          time.Time
 	Event         logging.Event
 	Message, Hint string
-	process
+	logProcess
 	Handled   *bool // nil where /proc does not show handlers
 	Shell     bool
 	Outcome   outcome
-	Processes []process // that were left at the deadline
-	Programs  []process // and how each ended, worst first
+	Processes []logProcess // that the stop is waiting for, or that were killed
+	Programs  []logProcess // and how each ended, worst first
 }
 
-// process is one that a line names.
-type process struct {
+// logProcess is a process that a line names.
+type logProcess struct {
 	PID      int
 	Name     string `json:"process"`
 	Signal   string
 	Cause    plan.Cause
 	ExitCode *int `json:"exit_code"` // nil if drainit could not learn it
+	// SoonerWhenOlder means that its signal was put off only because it was young.
+	SoonerWhenOlder bool `json:"sooner_when_older"`
 }
 
-func (p process) String() string { return fmt.Sprintf("%s (pid %d)", logging.Printable(p.Name), p.PID) }
+func (p logProcess) String() string {
+	return fmt.Sprintf("%s (pid %d)", logging.Printable(p.Name), p.PID)
+}
 
 // outcome is the worst way in which a program ended.
 type outcome string
 
 const (
-	clean  outcome = "clean"
-	cut    outcome = "cut"
-	failed outcome = "failed"
-	killed outcome = "killed"
+	clean   outcome = "clean"
+	drained outcome = "drained"
+	unknown outcome = "unknown"
+	cut     outcome = "cut"
+	failed  outcome = "failed"
+	killed  outcome = "killed"
 )
 
 // logFacts is what drainit's log has told of a run.
@@ -53,11 +59,17 @@ type logFacts struct {
 	// signalled is whether a program that could act on the stop signal has had it.
 	signalled   bool
 	signalledAt time.Duration
-	deadShell   *process // a shell that got the signal with no trap for it
-	deadCommand bool     // another process, such as a sleep, got it with no handler
+	deadShell   *logProcess // a shell that got the signal with no trap for it
+	deadCommand bool        // another process, such as a sleep, got it with no handler
+	young       *logProcess // the first that a stop would signal sooner if it were older
 }
 
 func (f *logFacts) see(line logLine, at time.Duration) {
+	for _, p := range append(line.Processes, line.logProcess) {
+		if p.SoonerWhenOlder && f.young == nil {
+			f.young = &p
+		}
+	}
 	switch line.Event {
 	case logging.ServiceStarted:
 		f.service = line.PID
@@ -72,7 +84,7 @@ func (f *logFacts) see(line logLine, at time.Duration) {
 	case logging.StopSignalSent, logging.StopSignalSpared:
 		unhandled := line.Handled != nil && !*line.Handled
 		if unhandled && line.Shell {
-			f.deadShell = &line.process
+			f.deadShell = &line.logProcess
 		}
 		f.deadCommand = f.deadCommand || unhandled && !line.Shell
 		if !unhandled && !f.signalled {
@@ -99,5 +111,5 @@ func (l *logLine) unseen() string {
 }
 
 func (l *logLine) blames(c plan.Cause) bool {
-	return slices.ContainsFunc(l.Processes, func(p process) bool { return p.Cause == c })
+	return slices.ContainsFunc(l.Processes, func(p logProcess) bool { return p.Cause == c })
 }

@@ -2,6 +2,7 @@ package drill
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -16,11 +17,12 @@ const (
 )
 
 // moment is when a run is stopped, counted from its cue: the --after-line text,
-// the first job, or else the start of the service.
+// the first job, the client's connection, or else the start of the service.
 type moment struct {
 	share      float64 // of the span
-	timesCycle bool    // instead: it lets a cycle go by, and stops at the next cue
-	atJobEnd   bool    // instead: however short the gap between jobs, this stop is at its start
+	timesCycle bool    // instead, it lets a cycle go by and stops at the next cue
+	atJobEnd   bool    // instead, it stops as a job ends, and so falls in even the shortest gap
+	allSteps   bool    // instead, it waits until every step has been seen: see checkSteps
 }
 
 // moments returns one for each run. The first is at a cue. The shares of
@@ -43,15 +45,18 @@ func moments(o *Options) []moment {
 type spread int
 
 const (
-	overTime  spread = iota // from --after to twice that
-	overUnit                // --expect and --forbid hold only while a job is in progress
-	overCycle               // from one job to the next
+	overTime   spread = iota // from --after to twice that
+	overUnit                 // --expect and --forbid hold only while a job is in progress
+	overCycle                // from one job to the next
+	overClient               // while --client runs
 )
 
 func (o *Options) spread() spread {
 	switch {
 	case o.After > 0:
 		return overTime
+	case o.Client != nil:
+		return overClient
 	case len(o.Expect)+len(o.Forbid) > 0:
 		return overUnit
 	}
@@ -83,26 +88,35 @@ func (r *run) noteCues(hasText, beganJob bool, at time.Duration) {
 	}
 }
 
+// awaitStart reports whether drainit started the service, or exited, in time.
+func (r *run) awaitStart() bool {
+	started := r.await(r.StartTimeout, func() bool { return r.exited() || r.log.service != 0 })
+	if !started {
+		r.fail(neverBegan, "the service did not start within "+r.StartTimeout.String(), "see what drainit waited for, or raise --start-timeout")
+	}
+	return started
+}
+
+// startTimeLeft returns how much of --start-timeout the run has not used.
+func (r *run) startTimeLeft() time.Duration { return r.StartTimeout - (r.loop.Now() - r.began) }
+
 // awaitCue reports whether the run has got far enough to be stopped.
 func (r *run) awaitCue() bool {
-	started := func() bool { return r.exited() || r.log.service != 0 }
 	cued := func() bool {
 		if r.cues.first == 0 && r.AfterLine != "" && r.output.pendingHas(r.AfterLine) { // a prompt has no line end
 			r.cues.first = r.loop.Now()
 		}
-		return r.exited() || r.cues.first != 0
+		return r.workEnded() || r.cues.first != 0
 	}
-	const fix = "check the text, and that output to a pipe is not buffered (PYTHONUNBUFFERED=1); or raise --start-timeout"
 	switch {
-	case !r.await(r.StartTimeout, started):
-		r.fail(neverBegan, "the service did not start within "+r.StartTimeout.String(), "see what drainit waited for, or raise --start-timeout")
-		return false
-	case r.After > 0:
+	case r.After > 0, r.cuedByClient():
 		r.cues.first = r.loop.Now()
 	case r.AfterLine == "":
-		r.await(r.IdleAfter, cued) // a worker with no job is stopped all the same
-	case !r.await(r.StartTimeout-(r.loop.Now()-r.began), cued):
-		r.fail(neverBegan, "the service did not print "+strconv.Quote(r.AfterLine)+" within "+r.StartTimeout.String(), fix)
+		// A worker with no job is stopped all the same, so that its ending is judged too.
+		r.waitedForJob = !r.await(r.IdleAfter, cued)
+	case !r.await(r.startTimeLeft(), cued):
+		r.fail(neverBegan, "the service did not print "+strconv.Quote(r.AfterLine)+" within "+r.StartTimeout.String(),
+			"check the text, and that output to a pipe is not buffered (PYTHONUNBUFFERED=1); or raise --start-timeout")
 		return false
 	}
 	return true
@@ -112,20 +126,38 @@ func (r *run) awaitCue() bool {
 func (r *run) awaitMoment(m moment) {
 	switch {
 	case r.cues.first == 0:
+	case m.allSteps:
+		r.await(r.Grace, func() bool { return r.exited() || !slices.Contains(r.jobs.matched, false) })
 	case m.atJobEnd:
 		r.await(r.Grace, func() bool { return r.exited() || r.cues.jobEnd != 0 })
 		r.delay = r.loop.Now() - r.cues.first
 	case m.timesCycle, r.span == 0 && m.share > 0 && r.spread() == overCycle:
-		r.timeCycle()
+		r.timeCycle(m)
 		r.delay = r.loop.Now() - r.cues.first
 	default:
-		r.delay = r.After + time.Duration(m.share*float64(r.span))
-		r.await(r.cues.first+r.delay-r.loop.Now(), r.exited)
+		r.delay = r.leastDelay() + time.Duration(m.share*float64(r.span))
+		r.await(r.cues.first+r.delay-r.loop.Now(), r.workEnded)
 	}
 }
 
+// cuedByClient reports whether the client's connection is the cue, for lack of any other.
+func (o *Options) cuedByClient() bool {
+	return o.spread() == overClient && o.AfterLine == "" && len(o.Steps) == 0
+}
+
+// leastDelay returns the time from the cue to the earliest stop.
+func (o *Options) leastDelay() time.Duration {
+	if o.cuedByClient() {
+		return requestTime
+	}
+	return o.After
+}
+
+// workEnded reports whether there is no point in putting the stop off any longer.
+func (r *run) workEnded() bool { return r.exited() || r.client != nil && r.client.exited() }
+
 // timeCycle lets one cycle go by, so the stop that follows is at the cue of the next.
-func (r *run) timeCycle() {
+func (r *run) timeCycle(m moment) {
 	c := &r.cues
 	limit := r.Grace
 	if r.span != 0 {
@@ -137,7 +169,9 @@ func (r *run) timeCycle() {
 		r.setSpan(c.recurs - c.first)
 	case r.exited(): // one job is all that it does
 		r.setSpan(time.Duration(unitShare * float64(r.endedAt-c.first)))
-		r.onlyTimed = r.code == 0
+		if r.code == 0 {
+			r.retryAt = &moment{share: m.share}
+		}
 	case c.jobEnd != 0: // no other job came, so the gap is given as long as the job
 		r.setSpan(2 * (c.jobEnd - c.first))
 	default:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 )
 
 // result is the verdict on one run.
@@ -20,8 +21,9 @@ type result struct {
 	Findings  []finding `json:"findings"`
 	Timeline  []entry   `json:"timeline"`
 
-	requested, signalled bool
-	unseen               string // a program whose exit code is not known
+	requested, signalled, clientSawStop bool
+	young                               *logProcess // see logFacts
+	unseen                              string      // a program whose exit code is not known
 }
 
 // report is the result of the drill.
@@ -35,9 +37,32 @@ type report struct {
 	Failures int       `json:"failed_runs"`
 	Findings []finding `json:"findings"` // the first of each kind
 	coverage
-	Runs []*result `json:"runs"`
+	Notes []string  `json:"notes"`
+	Runs  []*result `json:"runs"`
 
 	shown *result // the run whose timeline is printed: the first that failed, or else the slowest
+}
+
+func (d *drill) newReport(runs []*result) *report {
+	o := &d.options
+	r := &report{Passed: true, Seed: o.Seed, Span: d.span.Milliseconds(), Grace: o.Grace.Milliseconds(), Timeout: min(o.Timeout, o.Grace).Milliseconds(),
+		Findings: []finding{}, coverage: cover(o, d.span, d.unmatched(), runs), Notes: notes(o, runs)}
+	for _, run := range runs {
+		r.add(run)
+	}
+	return r
+}
+
+// notes says how a stop in production may differ from those of the drill.
+func notes(o *Options, runs []*result) []string {
+	for _, run := range runs {
+		if run.young != nil {
+			return []string{fmt.Sprintf("%s had only just started, so drainit took it for a job and gave it time to finish. "+
+				"Once it has run for longer than the grace period, drainit takes it for the main program and signals it at once. "+
+				"To drill that stop, use --after %s.", run.young, (min(o.Timeout, o.Grace) + 2*time.Second).Truncate(time.Second))}
+		}
+	}
+	return []string{}
 }
 
 func (r *report) add(run *result) {
@@ -109,7 +134,10 @@ func (d *drill) printReport(r *report) {
 	for _, c := range r.NotChecked {
 		fmt.Println("not checked:", c.Message)
 	}
-	fmt.Printf("\n%s: %d of %d runs passed", verdict(r.Passed), d.options.Runs-r.Failures, d.options.Runs)
+	for _, note := range r.Notes {
+		fmt.Println("note:       ", note)
+	}
+	fmt.Printf("\n%s: %d of %d runs passed", verdict(r.Passed), len(r.Runs)-r.Failures, len(r.Runs))
 	if !d.options.Kill {
 		fmt.Printf("; the longest stop used %.2fs of the %s grace period (%d%%)", seconds(r.Longest), d.options.Grace, int(100*seconds(r.Longest)/d.options.Grace.Seconds()))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/logging"
+	"github.com/drainit/drainit/internal/sockets"
 )
 
 const (
@@ -28,15 +29,18 @@ type run struct {
 	evidence
 
 	output   *lines
+	client   *client // nil until it has been started
 	cues     cues
 	timeline timeline
+	// oldListeners were there before the run, so they are not the service's.
+	oldListeners []sockets.Listener
 	// stale is how much of the next line was written before the request.
 	stale int
 
 	began, requestedAt, outputAt time.Duration
 	delay                        time.Duration // from the cue to the request
-	// onlyTimed is whether the command ended well while its cycle was being timed.
-	onlyTimed bool
+	// retryAt is set if the work ended well before the stop, and an earlier stop would fall inside it.
+	retryAt *moment
 }
 
 func (r *run) perform(m moment) (err error) {
@@ -54,11 +58,13 @@ func (r *run) perform(m moment) (err error) {
 		return err
 	}
 
-	if r.awaitCue() {
-		r.awaitMoment(m)
-		r.stop()
+	err = r.drive(m)
+	r.kill(r.child, r.log.service)
+	r.finishClient(m)
+	r.sweep()
+	if err != nil {
+		return err
 	}
-	r.killAll(r.child, r.log.service)
 	r.output.flush()
 	log.flush()
 	if failure := r.log.startFailure; failure != nil {
@@ -74,7 +80,27 @@ func (r *run) perform(m moment) (err error) {
 	return nil
 }
 
+// drive takes the run as far as it can go, from the service's start to its stop.
+func (r *run) drive(m moment) error {
+	if !r.awaitStart() {
+		return nil
+	}
+	if r.Client != nil {
+		if started, err := r.startClient(); !started {
+			return err
+		}
+	}
+	if r.awaitCue() {
+		r.awaitMoment(m)
+		r.stop()
+	}
+	return nil
+}
+
 func (r *run) begin(log *lines) (err error) {
+	if r.Client != nil {
+		r.oldListeners = sockets.Listeners()
+	}
 	_, _ = unix.FcntlInt(uintptr(log.writeEnd), unix.F_SETFD, 0)
 	defer unix.CloseOnExec(log.writeEnd)
 	r.began = r.loop.Now()
@@ -85,7 +111,7 @@ func (r *run) begin(log *lines) (err error) {
 // stop does what a platform does, up to the end of the grace period.
 func (r *run) stop() {
 	r.quit = r.exited()
-	if r.quit && !r.onlyTimed {
+	if r.quit && r.retryAt == nil {
 		r.fail(exitedEarly, "the command exited with code "+strconv.Itoa(r.code)+" before the stop",
 			"give it work that lasts, or stop earlier with --after or --after-line")
 	}
@@ -146,34 +172,21 @@ func (r *run) sawLog(text string) {
 }
 
 func (r *run) verify() error {
-	said := ""
-	output, err := newLines(r.loop, func(line string) { said = line })
+	c, err := r.startCommand("--verify", r.verifyArgs)
 	if err != nil {
 		return err
 	}
-	defer output.close()
-	c, err := r.start(r.verifier, r.Env, output.writeEnd)
-	if err != nil {
-		return err
+	if !r.finishCommand(c, verification) {
+		r.fail(verifyFailed, c.String(), "save each result outside the container before acknowledging it, in a way that is safe to repeat")
 	}
-	verdict := "did not finish within " + r.StartTimeout.String()
-	if r.await(r.StartTimeout, c.exited) {
-		verdict = c.ending
-	}
-	passed := c.exited() && c.code == 0
-	r.killAll(c, 0)
-	output.flush()
-	r.timeline.add(r.loop.Now(), verification, "--verify "+verdict)
-	if !passed {
-		r.fail(verifyFailed, strings.TrimSuffix("--verify "+verdict+": "+shorten(said), ": "),
-			"save each result outside the container before acknowledging it, in a way that is safe to repeat")
-	}
+	r.sweep()
 	return nil
 }
 
 func (r *run) result(number int) *result {
 	res := &result{Number: number, Passed: r.passed(), Used: r.used.Milliseconds(), ExitCode: r.code,
-		Jobs: r.jobs.begun, InHand: r.jobs.openAtStop, Findings: r.findings, requested: r.requested, signalled: r.log.signalled}
+		Jobs: r.jobs.begun, InHand: r.jobs.openAtStop, Findings: r.findings, requested: r.requested, signalled: r.log.signalled,
+		young: r.log.young, clientSawStop: r.client != nil && r.client.sawStop}
 	origin := r.began
 	if r.requested {
 		origin, res.StopAfter = r.requestedAt, r.delay.Milliseconds()

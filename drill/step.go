@@ -6,12 +6,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
 
-// idMark stands for a job's id in a step.
-const idMark = "{}"
+const (
+	idMark    = "{}"  // stands for a job's id
+	countMark = "{n}" // stands for a number of jobs, in --requeued
+)
 
 // Step recognises the line that a worker prints at one step of a job.
 type Step struct {
@@ -25,7 +25,7 @@ type Step struct {
 type field struct {
 	path   []string
 	phrase *phrase // if the value holds the id
-	value  string  // otherwise
+	value  glob    // otherwise
 }
 
 // ParseStep reads a text with one {} in it, or a JSON object with {} in one value.
@@ -38,10 +38,11 @@ func ParseStep(text string) (Step, error) {
 	default:
 		return step, errors.New("it can have only one {}, which stands for the job's id")
 	}
-	if strings.TrimSpace(text) == idMark {
-		return step, errors.New("it needs some text beside {}, as in 'saved {}'")
+	if strings.TrimSpace(strings.Join(newGlob(text), "")) == idMark {
+		return step, errors.New(`it needs some text beside {}, as in 'saved {}'; * is a wildcard, and \* is a star`)
 	}
-	if step.fields = fieldsOf([]byte(text), nil); step.fields == nil {
+	step.fields = fieldsOf([]byte(text), nil)
+	if step.fields == nil {
 		step.phrase = newPhrase(text)
 	} else if !slices.ContainsFunc(step.fields, func(f field) bool { return f.phrase != nil }) {
 		return step, errors.New(`{} must be in a value, as in {"event":"saved","job":{}}`)
@@ -49,18 +50,33 @@ func ParseStep(text string) (Step, error) {
 	return step, nil
 }
 
+// Requeue recognises the line in which a worker says that it put jobs back on the queue.
+type Requeue struct {
+	step   Step
+	counts bool // the line gives a number of jobs, not an id
+}
+
+// ParseRequeue reads a text as ParseStep does, except that {n} may take the place of {}.
+func ParseRequeue(text string) (Requeue, error) {
+	if strings.Count(text, idMark)+strings.Count(text, countMark) != 1 {
+		return Requeue{}, errors.New("it needs one {} for a job's id, or one {n} for a number of jobs, as in 'Restoring {n} unacknowledged'")
+	}
+	step, err := ParseStep(strings.Replace(text, countMark, idMark, 1))
+	return Requeue{step, strings.Contains(text, countMark)}, err
+}
+
 func (s Step) String() string { return "'" + shorten(s.text) + "'" }
 
 // fieldsOf returns the leaves of a JSON object, and nil for anything else.
 func fieldsOf(text []byte, path []string) (fields []field) {
 	for key, value := range object(text) {
-		f := field{path: append(slices.Clone(path), key), value: plain(value)}
+		f := field{path: append(slices.Clone(path), key), value: newGlob(plain(value))}
 		if inner := fieldsOf(value, f.path); inner != nil {
 			fields = append(fields, inner...)
 			continue
 		}
-		if strings.Contains(f.value, idMark) {
-			f.phrase = new(newPhrase(f.value))
+		if text := plain(value); strings.Contains(text, idMark) {
+			f.phrase = new(newPhrase(text))
 		}
 		fields = append(fields, f)
 	}
@@ -98,79 +114,15 @@ func (s Step) ids(line string) (ids []string) {
 			value = object(value)[key]
 		}
 		switch text := plain(value); {
-		case value == nil, f.phrase == nil && text != f.value, f.phrase != nil && bytes.Equal(value, []byte("null")):
+		case value == nil, f.phrase == nil && !f.value.matches(text), f.phrase != nil && bytes.Equal(value, []byte("null")):
 			return nil
-		case f.value == idMark:
+		case slices.Equal(f.value, glob{idMark}):
 			ids = []string{text}
 		case f.phrase != nil:
 			ids = f.phrase.ids(text)
 		}
 	}
 	return ids
-}
-
-// phrase is the text on either side of an id.
-type phrase struct{ before, after string }
-
-func newPhrase(text string) phrase {
-	before, after, _ := strings.Cut(text, idMark)
-	return phrase{before, after}
-}
-
-// longestID bounds the work at each place in a line where a phrase may begin.
-const longestID = 1024
-
-// ids returns the id at each place where the phrase stands as whole words, so
-// that 'acked {}' does not take "unacked 7".
-func (p phrase) ids(line string) (ids []string) {
-	for from := 0; from < len(line); {
-		found := strings.Index(line[from:], p.before)
-		if found < 0 {
-			break
-		}
-		start := from + found
-		rest := line[start+len(p.before):]
-		word := rest[:min(len(rest), longestID)]
-		if space := strings.IndexFunc(word, unicode.IsSpace); space >= 0 {
-			word = word[:space]
-		}
-		if from = start + len(p.before); p.before == "" {
-			from += len(word) + 1
-		}
-		if p.after != "" {
-			end := strings.Index(rest[:min(len(rest), len(word)+len(p.after))], p.after)
-			if end < 0 || joined(p.after, rest[end+len(p.after):]) {
-				continue
-			}
-			word = rest[:end]
-		}
-		if id := p.idIn(word); id != "" && !joined(line[:start], p.before) {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-// idIn takes away the quotes and punctuation that a sentence or a JSON line puts around an id.
-func (p phrase) idIn(word string) string {
-	parts := strings.FieldsFunc(word, func(r rune) bool {
-		return unicode.IsControl(r) || strings.ContainsRune("\"'`\\,;()[]{}<>", r)
-	})
-	if len(parts) == 0 {
-		return ""
-	}
-	if p.before == "" {
-		slices.Reverse(parts)
-	}
-	return strings.TrimRight(parts[0], ".:!")
-}
-
-// joined reports whether two texts meet in the middle of a word.
-func joined(left, right string) bool {
-	last, _ := utf8.DecodeLastRuneInString(left)
-	first, _ := utf8.DecodeRuneInString(right)
-	inWord := func(r rune) bool { return r == '_' || unicode.IsDigit(r) || unicode.In(r, unicode.Latin) }
-	return inWord(last) && inWord(first)
 }
 
 // withoutColour removes the escape sequences that some loggers write even to a pipe.
@@ -192,12 +144,13 @@ func separate(line string, steps []Step) (pieces []string) {
 			if s.fields != nil {
 				return line[at-1:at+1] == "}{"
 			}
-			return s.phrase.before != "" && strings.HasPrefix(line[at:], s.phrase.before)
+			first := s.phrase.before[0]
+			return first != "" && strings.HasPrefix(line[at:], first)
 		}
 		ends := func(s Step) bool {
 			left := line[max(from, at-longestID):at]
 			ids := s.ids(left)
-			return len(ids) > 0 && (s.fields != nil || strings.HasSuffix(left, ids[len(ids)-1]+s.phrase.after))
+			return len(ids) > 0 && (s.fields != nil || strings.HasSuffix(left, s.phrase.ending(ids[len(ids)-1])))
 		}
 		if slices.ContainsFunc(steps, begins) && slices.ContainsFunc(steps, ends) {
 			pieces, from = append(pieces, line[from:at]), at

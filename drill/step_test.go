@@ -56,17 +56,47 @@ func TestStepFindsTheID(t *testing.T) {
 		{`{"ok":true,"job":{"id":{}}}`, `{"job":7,"ok":true}`, ""},
 		{`{"level":30,"msg":"saved {}"}`, `{"level":30,"msg":"saved 7"}`, "7"},
 		{`{"level":30,"msg":"saved {}"}`, `{"level":50,"msg":"saved 7"}`, ""},
+
+		{"Task *[{}] received", "[INFO/MainProcess] Task a.b[7] received", "7"},
+		{"Task *[{}] received", "[INFO/MainProcess] SubTask a.b[7] received", ""},
+		{"Task *[{}] received", "[6] received Task a.b[7] succeeded", ""},
+		{"default: * ({})", "08:20 default: f(0, s='x (y) z') (9c-f5)", "9c-f5"},
+		{"default: * ({})", "low: f() (7)", ""},
+		{"jid={} *INFO: done", "jid=7 elapsed=1.0 INFO: done", "7"},
+		{"jid={} *INFO: done", "jid=7 INFO: done", "7"},
+		{"jid={} *INFO: done", "jid=7 elapsed=1.0 INFO: fail", ""},
+		{"jid={} *INFO: done", "INFO: done jid=7 x", ""},
+		{"job {} * ack", "job 7 was acknowledged", ""},
+		{"job {} * ack", "job 7 got ack, acknowledging", "7"},
+		{"a*b*id={} c*d*e", "a-b-id=7 c-d-e", "7"},
+		{"a*b*id={} c*d*e", "b a id=7 c d e", ""},
+		{"a*b*id={} c*d*e", "a b id=7 c e d", ""},
+		{"saved * {}", "saved the job 7", "7"},
+		{"{} * saved", "7 has been saved", "7"},
+		{"*saved {}*", "x saved 7 y", "7"},
+		{"保存*号{}", "已保存任务号7", "7"},
+		{"[*] saved {}", " [*] saved 7", "7"},
+		{`[\*] saved {}`, " [*] saved 7", "7"},
+		{`[\*] saved {}`, " [x] saved 7", ""},
+		{"*** saved {}", "*** saved 7", "7"},
+		{"*** saved {}", "not saved 7", ""},
+		{`{"msg":"saved in * ms","id":{}}`, `{"msg":"saved in 3 ms","id":7}`, "7"},
+		{`{"msg":"saved in * ms","id":{}}`, `{"msg":"not saved in 3 ms","id":7}`, ""},
+		{`{"msg":"ab*ba","id":{}}`, `{"msg":"aba","id":7}`, ""},
+		{`{"msg":"\\*","id":{}}`, `{"msg":"x","id":7}`, ""},
+		{`{"msg":"\\*","id":{}}`, `{"msg":"*","id":7}`, "7"},
+		{`{"msg":"saved * as {}"}`, `{"msg":"saved it as 7"}`, "7"},
 	} {
-		l := newTracker(steps(t, c.step, "never {}"))
+		l := newTracker(steps(t, c.step, "never {}"), nil)
 		l.see(c.line, 0)
-		if got := strings.Join(idsOf(l.lost()), " "); got != c.want {
+		if got := strings.Join(idsOf(l.unfinished()), " "); got != c.want {
 			t.Errorf("%s in %q: got %q, want %q", c.step, c.line, got, c.want)
 		}
 	}
 }
 
 func TestStepNeedsOneIDAndSomeText(t *testing.T) {
-	for _, text := range []string{"", "saved", "{}", " {} ", "{} saved {}", `{"{}":"saved"}`} {
+	for _, text := range []string{"", "saved", "{}", " {} ", "* {}", "{}*", "{} saved {}", `{"{}":"saved"}`} {
 		if _, err := ParseStep(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
@@ -78,6 +108,7 @@ func TestLinesThatRanTogetherAreSeparated(t *testing.T) {
 		{[]string{"claimed {}", "saved {}"}, []string{"claimed 1a", "saved 2f", "claimed 3"}},
 		{[]string{"claimed {}", "saved {}"}, []string{"claimed 1, unsaved 1"}},
 		{[]string{"job {} began", "job {} ended"}, []string{"job 1 began", "job 2 ended"}},
+		{[]string{"job {} *: began", "job {} *: ended"}, []string{"job 1 a: began", "job 2 b: ended"}},
 		{[]string{`{"id":{}}`}, []string{`{"id":1}`, `{"id":2,"text":"}{"}`}},
 	} {
 		if got := separate(strings.Join(c.want, ""), steps(t, c.steps...)); !slices.Equal(got, c.want) {

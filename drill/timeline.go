@@ -25,6 +25,7 @@ const (
 	forbiddenOutput kind = "forbidden"
 	request         kind = "request"
 	graceOver       kind = "kill"
+	clientEvent     kind = "client"
 	verification    kind = "verify"
 )
 

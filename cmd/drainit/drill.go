@@ -32,9 +32,13 @@ const (
 func drillGroup(o *drill.Options) group {
 	return group{"Drill", []option{
 		{name: "step", value: "TEXT", repeats: true, set: onto(&o.Steps, drill.ParseStep),
-			help: "A line that each job prints, with `{}` for its id. A job that shows the first step must show the others, in order."},
+			help: "A line that each job prints, with `{}` for its id and `*` for any text. A job that shows the first step must show the others, in order."},
+		{name: "requeued", value: "TEXT", repeats: true, set: onto(&o.Requeued, drill.ParseRequeue),
+			help: "A line which says that unfinished jobs went back to the queue, with `{}` for an id or `{n}` for how many."},
+		{name: "client", value: "CMD", set: into(&o.Client, program.ParseLine),
+			help: "Run this, such as curl, once the service listens. The stop falls while it runs, and it must exit 0."},
 		{name: "runs", value: "N", fallback: "1", set: into(&o.Runs, readNumber(1, 100_000)),
-			help: "How many times to start and stop the command. The stops are spread evenly from one job to the next."},
+			help: "How many times to start and stop the command. The stops are spread evenly from one job to the next, or over the time that `--client` takes."},
 		{name: "verify", value: "CMD", set: into(&o.Verify, program.ParseLine),
 			help: "Run this after each run. It must exit 0."},
 		{name: "kill", set: into(&o.Kill, readSwitch),
@@ -43,12 +47,12 @@ func drillGroup(o *drill.Options) group {
 			help: "The platform's grace period. Everything must exit within it, or within 9.5s of Cloud Run's 10s."},
 		{name: "poll-time", value: "DUR", fallback: "1s", set: into(&o.PollTime, readDelay),
 			help: "How long the worker may go on waiting for a job, and take one, after the signal."},
-		{name: "after", value: "DUR", fallback: "at the first `--step`, or else 2s", set: into(&o.After, readDuration),
-			help: "Stop this long after the service starts. With `--runs`, at moments from this to twice this."},
+		{name: "after", value: "DUR", fallback: "at the first `--step`, 200ms after `--client` connects, or else 2s", set: into(&o.After, readDuration),
+			help: "Stop this long after the service starts, or after `--client` connects. With `--runs`, at moments from this to twice this."},
 		{name: "after-line", value: "TEXT", set: into(&o.AfterLine, readText),
 			help: "Stop when the output shows this text. With `--runs`, at moments until it comes again."},
 		{name: "start-timeout", value: "DUR", fallback: "60s, and 10s for a job", set: into(&o.StartTimeout, readLimit),
-			help: "Limit for the service to start and show the `--after-line` text or its first job, and for `--verify`."},
+			help: "Limit for the service to start, listen, and show the `--after-line` text or its first job. Also for `--client` to end after the stop, and for `--verify`."},
 		{name: "expect", value: "TEXT", repeats: true, set: onto(&o.Expect, readText),
 			help: "Text that must appear after the stop request, in the order given."},
 		{name: "forbid", value: "TEXT", repeats: true, set: onto(&o.Forbid, readText),
@@ -98,7 +102,11 @@ func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) err
 		return hint.New("nothing is printed after --kill, so --expect and --forbid would check nothing", "check the recovery with --verify")
 	case o.Kill && o.Verify == nil:
 		return hint.New("--kill without --verify would check nothing", "add --verify with a command that fails if work was lost")
-	case o.AfterLine == "" && o.After == 0 && len(o.Steps) == 0:
+	case o.Kill && o.Client != nil:
+		return hint.New("--kill cuts every request, so --client could not pass", "keep one of them")
+	case len(o.Requeued) > 0 && len(o.Steps) < 2:
+		return hint.New("--requeued is for jobs that show their first step and not their last", "add a --step for each")
+	case o.AfterLine == "" && o.After == 0 && len(o.Steps) == 0 && o.Client == nil:
 		o.After = drill.DefaultAfter
 	}
 	o.IdleAfter, o.StartTimeout = cmp.Or(o.StartTimeout, idleAfter), cmp.Or(o.StartTimeout, startTimeout)

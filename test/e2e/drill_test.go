@@ -14,12 +14,21 @@ type drillReport struct {
 	Seed     int
 	Span     int `json:"span_ms"`
 	Timeout  int `json:"timeout_ms"`
-	Findings []struct{ Code, Fix string }
+	Findings []struct{ Code, Message, Fix string }
+	Notes    []string
 	Runs     []struct {
 		StopAfter int `json:"stop_after_ms"`
 		ExitCode  int `json:"exit_code"`
 		InHand    int `json:"jobs_in_hand"`
 	}
+}
+
+func (r drillReport) codes() string {
+	var codes []string
+	for _, f := range r.Findings {
+		codes = append(codes, f.Code)
+	}
+	return strings.Join(codes, " ")
 }
 
 func drill(t *testing.T, dir string, code int, args ...string) (report drillReport) {
@@ -71,12 +80,11 @@ func TestDrillFindings(t *testing.T) {
 		"never begins":           {flags{"--start-timeout", "200ms"}, "exec sleep 1000", 1, "never_began"},
 	} {
 		parallel(t, name, func(t *testing.T) {
-			var codes []string
-			for _, f := range drill(t, rig.Dir(t), c.code, with(append(flags{"--after-line", "ready"}, c.flags...), "sh", "-c", c.script)...).Findings {
-				codes = append(codes, f.Code)
+			report := drill(t, rig.Dir(t), c.code, with(append(flags{"--after-line", "ready"}, c.flags...), "sh", "-c", c.script)...)
+			for _, f := range report.Findings {
 				rig.Equal(t, f.Code+" has a fix", f.Fix != "", true)
 			}
-			rig.Equal(t, "findings", strings.Join(codes, " "), c.want)
+			rig.Equal(t, "findings", report.codes(), c.want)
 		})
 	}
 }
@@ -135,11 +143,47 @@ func TestDrillStopsACommandOfOneJobInEveryRun(t *testing.T) {
 	rig.Equal(t, "jobs in hand", report.Runs[0].InHand+report.Runs[1].InHand, 2)
 }
 
-func TestDrillPassesAnIdleWorkerAndSaysSo(t *testing.T) {
+func TestDrillNamesAStepThatNeverMatched(t *testing.T) {
 	t.Parallel()
-	r := rig.Drain(t, append(flags{"drill"}, withSteps("--start-timeout", "2s", "puppet", "worker", "-drain", "1ms")...)...)
-	r.Exits(0)
-	r.Out.Has("not checked: that each job is finished: no line matched 'claimed {}'", "PASS")
+	const job = `trap 'stop=1' TERM; n=0; while [ -z "$stop" ]; do n=$((n+1)); echo claimed $n; sleep 0.1; echo saved $n; echo acked $n; done`
+	for name, c := range map[string]struct {
+		steps, flags flags
+		runs         int
+	}{
+		"every step":              {flags{"typo {}", "svaed {}"}, flags{"--start-timeout", "3s", "--runs", "5"}, 1},
+		"the first":               {flags{"typo {}", "saved {}"}, flags{"--start-timeout", "3s"}, 1},
+		"the first, with a cue":   {flags{"typo {}", "saved {}"}, flags{"--after-line", "saved", "--runs", "2"}, 2},
+		"the first, under --kill": {flags{"typo {}", "saved {}"}, flags{"--after-line", "saved", "--kill", "--verify", "true"}, 1},
+		"the middle":              {flags{"claimed {}", "typo {}", "acked {}"}, flags{"--window", "4s"}, 1},
+		"the last":                {flags{"claimed {}", "typo {}"}, flags{"--window", "4s", "--after-line", "acked"}, 1},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			for _, step := range c.steps {
+				c.flags = append(c.flags, "--step", step)
+			}
+			report := drill(t, "", 1, with(c.flags, "sh", "-c", job)...)
+			rig.Equal(t, "findings", report.codes(), "step_unmatched")
+			rig.InOrder(t, report.Findings[0].Message, "no line matched 'typo {}'")
+			rig.Equal(t, "runs", len(report.Runs), c.runs)
+		})
+	}
+}
+
+func TestDrillTellsALostJobFromAMistypedStep(t *testing.T) {
+	t.Parallel()
+	// Only a later start of the worker gets as far as saving its job.
+	const worker = `trap 'exit 0' TERM; if [ -e ran ]; then echo claimed 2; echo saved 2; else : > ran; echo claimed 1; fi; sleep 1000 & wait`
+	report := drill(t, rig.Dir(t), 1, withSteps("sh", "-c", worker)...)
+	rig.Equal(t, "findings", report.codes(), "job_lost")
+	rig.Equal(t, "runs", len(report.Runs), 1)
+}
+
+func TestDrillFailsARunThatFindsTheQueueEmpty(t *testing.T) {
+	t.Parallel()
+	const worker = `trap 'exit 0' TERM; if [ ! -e ran ]; then : > ran; echo claimed 1, saved 1; fi; sleep 1000 & wait`
+	report := drill(t, rig.Dir(t), 1, withSteps("--runs", "4", "--span", "10ms", "--start-timeout", "3s", "sh", "-c", worker)...)
+	rig.Equal(t, "findings", report.codes(), "step_unmatched")
+	rig.Equal(t, "runs", len(report.Runs), 2)
 }
 
 func TestDrillCountsLatenessFromTheSignal(t *testing.T) {
@@ -173,6 +217,9 @@ func TestDrillRefusesWhatChecksNothing(t *testing.T) {
 	t.Parallel()
 	for says, args := range map[string]flags{
 		"--kill without --verify": {"--kill"},
+		"--client could not pass": {"--kill", "--verify", "true", "--client", "true"},
+		"add a --step":            {"--requeued", "restored {n}"},
+		"one {n}":                 {"--requeued", "restored"},
 		"needs {}":                {"--step", "saved"},
 		"only one {}":             {"--step", "{} saved {}"},
 	} {

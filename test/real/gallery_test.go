@@ -109,7 +109,7 @@ func TestGalleryOfRightWorkers(t *testing.T) {
 		{name: "idle gaps", flags: verified(), command: galleryPython + "right/idle_gaps.py"},
 		{name: "a blocking pop", flags: verified(), command: galleryPython + "right/blocking_pop.py"},
 		{name: "threads", flags: verified(), command: galleryPython + "right/threads.py"},
-		{name: "an empty queue", flags: stepped("--after-line", "ready", "--span", "50ms"), command: galleryPython + "right/empty_queue.py"},
+		{name: "an empty queue", flags: words{"--after-line", "ready", "--span", "50ms"}, command: galleryPython + "right/empty_queue.py"},
 		{name: "behind a script and a pipe", flags: verified(), command: `sh -c "` + galleryPython + `right/idle_gaps.py | cat; echo over"`},
 		{name: "JSON lines side by side", command: "node $G/right/json_lanes.js", flags: words{
 			"--step", `{"msg":"claimed","job":{"id":{}}}`, "--step", `{"msg":"saved","job":{"id":{}}}`, "--step", `{"msg":"acked","job":{"id":{}}}`}},
@@ -131,7 +131,7 @@ func TestGalleryOfRightWorkers(t *testing.T) {
 			for _, run := range report.Runs {
 				busy += min(run.InHand, 1)
 			}
-			t.Logf("%d runs passed, %d with a job in hand, over %d ms", len(report.Runs), busy, report.Span)
+			t.Logf("%d runs passed, %d with a job in progress, over %d ms", len(report.Runs), busy, report.Span)
 			rig.Equal(t, "a stop fell inside a job", busy > 0, !strings.Contains(exhibits[i].name, "empty"))
 		})
 	}
