@@ -120,6 +120,7 @@ func (e ServiceExited) apply(s *step) {
 	switch s.Phase {
 	case Running, Draining, Waiting, Preparing:
 		if s.config.FollowDaemon && !e.Final && e.Code() == 0 && s.serving() {
+			s.followed = true
 			s.do(Follow{})
 			return
 		}

@@ -57,6 +57,7 @@ func (j judge) codesOfAStop() (codes []int) {
 // standsForService reports whether e's exit code can take the place of the service's.
 // It can if all that is above e is launchers, and scripts that drainit ended. Any
 // other parent, such as a script whose trap ran, has chosen its own code.
+// Under --follow-daemon, each of the daemons is the service.
 func (j judge) standsForService(e Ending) bool {
 	givesWay := func(above Ending) bool { return above.Role == Launcher || above.isEndedScript() }
 	for range j.endings { // a reused PID could close a circle
@@ -69,7 +70,7 @@ func (j judge) standsForService(e Ending) bool {
 		}
 		e = above
 	}
-	return givesWay(j.service)
+	return givesWay(j.service) || j.followed
 }
 
 // hasScriptCode reports whether the service's code tells no more than which signal

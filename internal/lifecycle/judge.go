@@ -113,7 +113,9 @@ func (j judge) reason(e Ending) Reason {
 		return KilledBySIGKILL
 	case j.isSubordinate(e):
 		return j.subordinate(e)
-	case e.Role == Stray && j.hasProgram: // most likely a part of some helper, such as a browser's renderer
+	// It was most likely a part of some helper, such as a browser's renderer. But with
+	// no /proc, where nothing has a name, even the worker is a stray.
+	case e.Role == Stray && j.hasProgram && e.Name != "":
 		return EndedWell
 	case e.Role == Program && j.mayBeHelper(e):
 		return j.possibleHelper(e)

@@ -229,7 +229,7 @@ func TestAProgramsExitCodeIsItsOwn(t *testing.T) {
 		if end.isSuccess(want) {
 			want = 0
 		}
-		overruled := end.Killed || !end.Started || end.Cause != Requested || end.config.FailIfInterrupted
+		overruled := end.Killed || end.followed || !end.Started || end.Cause != Requested || end.config.FailIfInterrupted
 		if end.service.Role == Program && !overruled && end.ExitCode() != want {
 			t.Fatalf("exit code %d after %+v", end.ExitCode(), end.service)
 		}

@@ -77,6 +77,7 @@ type State struct {
 	runBegan, repeatAt time.Duration // under --repeat
 
 	exited               bool     // the service, and has not been started again
+	followed             bool     // the service lives on in the daemons that it left
 	service              Ending   // or a failed start's code
 	ended                *history // of the processes that count
 	requests             Requests

@@ -206,6 +206,8 @@ func addFact(t *testing.T, word string, e *Ending, server *ServerRequests, reque
 		e.Role, e.Script = Wrapper, true
 	case name == "lived": // after its one SIGTERM
 		e.Sent, e.Signals, e.Outlived = sigset.Of(syscall.SIGTERM), 1, duration(t, value)
+	case name == "name":
+		e.Name = value
 	case name == "runtime":
 		e.Runtime = process.Runtime(value)
 	case name == "handler":

@@ -156,3 +156,20 @@ func TestExitOfAServiceThatProcHides(t *testing.T) {
 		r.Out.Has("worker done")
 	}
 }
+
+func TestExitCodeIsTheServicesOwn(t *testing.T) {
+	t.Parallel()
+	const worker = "puppet worker -drain 50ms"
+	for name, script := range map[string]string{
+		// ssh-agent does this.
+		"a daemon exits 2":          "(puppet worker -name agent -listen socket -drain 1ms -exit 2 &); exec " + worker,
+		"the worker's helper fails": "puppet worker -name helper -drain 1ms -exit 2 -listen socket & exec " + worker,
+	} {
+		for kernel, setup := range map[string]rig.Setup{"this kernel": {}, "an old kernel": {NoPidfd: true}} {
+			parallel(t, name+"/"+kernel, func(t *testing.T) {
+				complete := stopWorker(t, rig.Spec{Setup: setup}, script, 0)
+				rig.Equal(t, "outcome", complete.Outcome+" "+complete.Severity, "clean INFO")
+			})
+		}
+	}
+}

@@ -1,11 +1,14 @@
 package e2e
 
 import (
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/test/rig"
 	"github.com/drainit/drainit/test/trees"
@@ -90,7 +93,7 @@ func TestOutcomeExplainsTheCodeOfAScriptThatWasEnded(t *testing.T) {
 	t.Parallel()
 	underEachShell(t, trees.Case{Script: "W" + rest, Exit: 143}, func(t *testing.T, c trees.Case) {
 		complete := c.Check(t, rig.Spec{}).Complete()
-		rig.InOrder(t, complete.Message+complete.Hint, "script")
+		rig.InOrder(t, complete.Message, "143", "a script that drainit ended")
 	})
 }
 
@@ -122,8 +125,8 @@ func TestOutcomeSaysWhoKilled(t *testing.T) {
 func TestOutcomeOfASlowCleanStop(t *testing.T) {
 	t.Parallel()
 	c, _ := trees.Case{Script: "W -drain 7s" + rest, Exit: 143}.With("/bin/sh", trees.Counts)
-	// Check allows nothing above INFO before the last call.
-	parallel(t, "is quiet in the first half of the window", func(t *testing.T) { c.Check(t, rig.Spec{}) })
+	// Check allows nothing above INFO until half-way through the grace period.
+	parallel(t, "is quiet in the first half of the grace period", func(t *testing.T) { c.Check(t, rig.Spec{}) })
 	parallel(t, "warns in the second", func(t *testing.T) {
 		slower, _ := trees.Case{Script: "W -drain 9s" + rest}.With("/bin/sh", trees.Counts)
 		result, err := slower.Run(rig.Spec{}, rig.Patience)
@@ -170,5 +173,130 @@ func TestOutcomeHintsFitCloudRun(t *testing.T) {
 	text := hints(r.Err.String())
 	if moreTime := regexp.MustCompile(`(?i)\b(raise|increase|lengthen|a longer) [^.;]*(grace|timeout)`); moreTime.MatchString(text) || strings.TrimSpace(text) == "" {
 		t.Fatalf("want a hint that does not ask for more time than Cloud Run gives:\n%s", text)
+	}
+}
+
+// stopWorker stops a script once its worker is ready, and returns the last line.
+func stopWorker(t *testing.T, spec rig.Spec, script string, code int) rig.Event {
+	t.Helper()
+	spec.Args, spec.Dir = with(spec.Args, "sh", "-c", script), rig.Dir(t)
+	r := rig.Start(t, spec)
+	r.Out.AwaitCount(" ready", strings.Count(script, "puppet worker"))
+	r.Stops(code)
+	return r.Event("shutdown_complete")
+}
+
+// hidingTrap stops its worker, and exits 0 whatever became of it.
+const hidingTrap = `trap 'kill $p; wait $p; exit 0' TERM; puppet worker -drain 50ms -exit 3 & p=$!; wait $p`
+
+func TestOutcomeOfAFailureBehindATrap(t *testing.T) {
+	t.Parallel()
+	for name, spec := range map[string]rig.Spec{
+		"on this kernel":      {},
+		"on an old kernel":    {Setup: rig.Setup{NoPidfd: true}},
+		"with --stop-command": {Args: flags{"--stop-command", "sh -c 'kill $DRAINIT_SERVICE_PID'"}},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			complete := stopWorker(t, spec, hidingTrap, 0)
+			want := []string{"failed ERROR"}
+			if spec.NoPidfd || !pidfdsKeepTheStatus(t) { // only a lucky scan finds the zombie
+				want = append(want, "unknown INFO")
+			}
+			if got := complete.Outcome + " " + complete.Severity; !slices.Contains(want, got) {
+				t.Fatalf("the outcome is %q, want one of %q", got, want)
+			}
+		})
+	}
+}
+
+// pidfdsKeepTheStatus reports whether the kernel shows the exit code of a process that has been collected.
+func pidfdsKeepTheStatus(t *testing.T) bool {
+	t.Helper()
+	pidfd := -1
+	cmd := exec.Command("true")
+	cmd.SysProcAttr = &syscall.SysProcAttr{PidFD: &pidfd}
+	rig.Must(t, cmd.Run())
+	defer unix.Close(pidfd)
+	info := unix.PidfdInfo{Mask: unix.PIDFD_INFO_EXIT}
+	return unix.IoctlPidfdInfo(pidfd, &info) == nil && info.Mask&unix.PIDFD_INFO_EXIT != 0
+}
+
+func TestOutcomeOfAnIdleServer(t *testing.T) {
+	t.Parallel()
+	r := rig.Drain(t, "puppet", "serve", "127.0.0.1:"+rig.Port())
+	r.Out.Await("serving")
+	r.Stops(143)
+	complete := r.Event("shutdown_complete")
+	rig.Equal(t, "outcome", complete.Outcome+" "+complete.Severity+complete.Hint, "drained INFO")
+	rig.InOrder(t, complete.Message, "cannot see work outside requests")
+	r.Err.Has(`"requests_waited":0,"requests_cut":0`)
+}
+
+func TestOutcomeCountsRequests(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		flags                       flags
+		wait, outcome, counts, hint string
+	}{
+		"the wait saves it": {flags{"-t", "60s"}, "2s", "drained INFO", `"requests_waited":1,"requests_cut":0`, ""},
+		"the wait runs out": {flags{"-t", "4s"}, "1h", "cut WARNING", `"requests_waited":1,"requests_cut":1`, "finish its requests"},
+		"there is no wait":  {flags{"--drain-connections", "none"}, "1h", "cut WARNING", `"requests_waited":0,"requests_cut":1`, "--drain-connections"},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			port := rig.Port()
+			r := rig.Drain(t, with(c.flags, "puppet", "serve", "127.0.0.1:"+port)...)
+			r.Out.Await("serving")
+			rig.GetLater(port, "/?wait="+c.wait)
+			r.Out.Await("slow request")
+			r.Stops(143)
+			complete := r.Event("shutdown_complete")
+			rig.Equal(t, "outcome", complete.Outcome+" "+complete.Severity, c.outcome)
+			rig.InOrder(t, complete.Hint, c.hint)
+			r.Err.Has(c.counts)
+			r.Err.Lacks("--repeat")
+		})
+	}
+}
+
+// withTerminationLog starts drainit as Kubernetes would, and returns the path of its /dev/termination-log.
+// Nomad's grace period is the shortest that drainit assumes.
+func withTerminationLog(t *testing.T, args ...string) (*rig.Run, string) {
+	t.Helper()
+	notFor(t, "arm64")
+	log := rig.WriteFile(t, rig.Dir(t), "log", "", 0o666)
+	const script = `mount -t tmpfs none /dev && : > /dev/null && : > /dev/termination-log && mount --bind "$0" /dev/termination-log && exec drainit "$@"`
+	return rig.Start(t, rig.Spec{Program: "sh", Env: flags{"NOMAD_ALLOC_ID=test"}, Args: append(flags{"-c", script, log}, args...)}), log
+}
+
+func TestOutcomeWarnsBeforeThePlatformKills(t *testing.T) {
+	t.Parallel()
+	r, log := withTerminationLog(t, "sh", "-c", `trap '' TERM; echo before > /dev/termination-log; echo ready; read go; echo after >> /dev/termination-log`)
+	r.Out.Await("ready")
+	r.Signal(syscall.SIGTERM)
+	warning := r.Event("grace_period_ending")
+	rig.Equal(t, "severity", warning.Severity, "WARNING")
+	rig.Equal(t, "who is left", warning.Processes[0].Process+" "+warning.Processes[0].Cause, "sh ignores_signal")
+	rig.Eventually(t, "the termination message", func() bool { return strings.Contains(rig.ReadFile(t, log), "--timeout") })
+	rig.InOrder(t, rig.ReadFile(t, log), "before\n", "SIGKILL", "5s", "sh (pid", "grace period", "--timeout")
+
+	r.Tell("")
+	r.Exits(0)
+	rig.Equal(t, "the message once the stop has ended well", rig.ReadFile(t, log), "before\nafter\n")
+}
+
+// Kubernetes shows the end of a crashed container's log only if there is no termination message.
+func TestOutcomeLeavesACrashToTheServicesOwnOutput(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string]flags{
+		"a crash":              {"sh", "-c", "ulimit -c 0; kill -SEGV $$"},
+		"a helper is killed":   {"-t", "100ms", "sh", "-c", "trap '' TERM; while :; do sleep 1; done & exit 3"},
+		"a failed hook":        {"--pre-start", "false", "true"},
+		"a failure at the end": {"sh", "-c", "trap 'exit 3' TERM; kill 1; read go"},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			r, log := withTerminationLog(t, args...)
+			rig.Equal(t, "it failed", r.Wait() != 0, true)
+			rig.Equal(t, "the message", rig.ReadFile(t, log), "")
+		})
 	}
 }
