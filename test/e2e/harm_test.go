@@ -36,7 +36,7 @@ func TestNoHarmInnerTrapActsAtOnce(t *testing.T) {
 func TestNoHarmIdleChildOfAParentThatLeftIsSignalledAtOnce(t *testing.T) {
 	t.Parallel()
 	result := oracle.Runtime{}.Check(t, oracle.Container{
-		Command: strings.Fields("puppet watcher -abandons " + oracle.Worker),
+		Command: strings.Fields("puppet watcher -abandons -delay 1s " + oracle.Worker),
 		Journal: [][]string{oracle.Drains("worker", "TERM"), {"parent ready", "parent stopping", "worker got TERM"}},
 	})
 	rig.Equal(t, "exit code", result.Exit, 0)

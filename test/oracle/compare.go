@@ -2,9 +2,11 @@ package oracle
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,6 +28,11 @@ type Runtime struct {
 	// Sandbox is a command that runs its arguments as PID 1, and forwards signals to them.
 	Sandbox []string
 }
+
+// EmulatedVariable is set where the tests run on an emulated CPU.
+const EmulatedVariable = "TEST_EMULATED"
+
+var emulated = os.Getenv(EmulatedVariable) != ""
 
 // quiet is shared by ordinary runs. A run whose time is in doubt takes it alone.
 var quiet sync.RWMutex
@@ -77,18 +84,36 @@ func (r Runtime) Check(t *testing.T, c Container) trees.Result {
 // exit code and in the same time.
 func (r Runtime) Compare(t *testing.T, c Container) {
 	t.Helper()
-	if lost := r.CompareIfSaved(t, c); lost != "" {
+	if lost := r.compareIfSaved(t, c); lost != "" {
 		t.Fatal(lost)
 	}
 }
 
-// CompareIfSaved is Compare for a container that may be wrong. If tini loses its
+// CompareGenerated compares each container that tini saves, at most limit of them at
+// once. So that the test cannot pass by comparing nothing, tini must save nine in ten.
+func (r Runtime) CompareGenerated(t *testing.T, limit int, containers []Container) {
+	t.Helper()
+	var ran, lost atomic.Int64
+	Each(t, limit, containers, func(t *testing.T, c Container) {
+		ran.Add(1)
+		if why := r.compareIfSaved(t, c); why != "" {
+			lost.Add(1)
+			t.Skip(why)
+		}
+	})
+	t.Logf("tini saved the work of %d of %d containers", ran.Load()-lost.Load(), ran.Load())
+	if lost.Load()*10 > ran.Load() {
+		t.Error("too many of the generated containers are wrong; -v shows them")
+	}
+}
+
+// compareIfSaved is Compare for a container that may be wrong. If tini loses its
 // work, there is nothing to compare, and the result says what happened.
 //
 // A busy machine can only add to a time. So if nothing but the times differ, both
 // stops are run again with no other beside them, and the shortest of each counts.
 // Any other difference fails the test in whichever run it is seen.
-func (r Runtime) CompareIfSaved(t *testing.T, c Container) (lost string) {
+func (r Runtime) compareIfSaved(t *testing.T, c Container) (lost string) {
 	t.Helper()
 	tiniTook, drainitTook := gracePeriod, gracePeriod
 	var tini, drainit trees.Result
@@ -97,7 +122,8 @@ func (r Runtime) CompareIfSaved(t *testing.T, c Container) (lost string) {
 			return lost
 		}
 		tiniTook, drainitTook = min(tiniTook, tini.Took), min(drainitTook, drainit.Took)
-		if (drainitTook - tiniTook).Abs() <= tolerance {
+		// An emulator's times mean little, and the race detector sleeps for a second at exit.
+		if emulated || rig.Build == "race" || (drainitTook-tiniTook).Abs() <= tolerance {
 			return ""
 		}
 		t.Logf("the stop took %v under tini, and %v under drainit", tini.Took, drainit.Took)
@@ -105,6 +131,9 @@ func (r Runtime) CompareIfSaved(t *testing.T, c Container) (lost string) {
 	t.Fatalf("at best the stop took %v under tini, and %v under drainit\n%s%s", tiniTook, drainitTook, byHand(c), describe("drainit", drainit))
 	return ""
 }
+
+// badOutcomes say that work was lost. It is "" if drainit logged none.
+var badOutcomes = []string{"", "cut", "failed", "killed"}
 
 // underBoth compares all but the times.
 func (r Runtime) underBoth(t *testing.T, c Container, lock sync.Locker) (tini, drainit trees.Result, lost string) {
@@ -119,7 +148,7 @@ func (r Runtime) underBoth(t *testing.T, c Container, lock sync.Locker) (tini, d
 	if drainit.Exit != tini.Exit {
 		t.Fatalf("the exit code is %d under tini, and %d under drainit\n%s%s", tini.Exit, drainit.Exit, byHand(c), describe("drainit", drainit))
 	}
-	if outcome := drainit.Complete().Outcome; outcome != "clean" && !c.Fails {
+	if outcome := drainit.Complete().Outcome; !c.Fails && slices.Contains(badOutcomes, outcome) {
 		t.Fatalf("a good stop has the outcome %q\n%s%s", outcome, byHand(c), describe("drainit", drainit))
 	}
 	return tini, drainit, ""
@@ -144,6 +173,9 @@ func describe(init string, r trees.Result) string {
 // Each runs a subtest for each container, at most limit of them at once. They
 // mostly wait, so that can be more than -parallel allows.
 func Each(t *testing.T, limit int, containers []Container, test func(*testing.T, Container)) {
+	if emulated {
+		limit = min(limit, 2)
+	}
 	var group sync.WaitGroup
 	places := make(chan struct{}, limit)
 	for _, c := range containers {

@@ -26,7 +26,7 @@ func watcher(args []string) error {
 	name := flags.String("name", "parent", "the first word of its lines")
 	by := flags.String("by", oracle.ByWait, "how it learns that the child has died")
 	through := flags.String("through", "", "copy the child's output from a pipe or a socket")
-	delay := flags.Duration("delay", 0, "time that it takes before it forwards the signal")
+	delay := flags.Duration("delay", 0, "time that it takes before it acts on the signal")
 	abandons := flags.Bool("abandons", false, "exit on the signal, and do not forward it")
 	_ = flags.Parse(args)
 
@@ -44,10 +44,10 @@ func watcher(args []string) error {
 		select {
 		case <-stop:
 			note(*name + " stopping")
+			time.Sleep(*delay)
 			if *abandons {
 				return nil
 			}
-			time.Sleep(*delay)
 			note(*name + " forwards")
 			_ = syscall.Kill(pid, sends[0])
 		case status := <-ended:

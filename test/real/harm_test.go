@@ -115,8 +115,8 @@ func TestNoHarmIdleChildOfAPythonThatLeftIsSignalledAtOnce(t *testing.T) {
 	savedPromptly(t, oracle.Container{
 		Command: strings.Fields(rig.Need(t, debianPython) + " parent.py " + oracle.Worker),
 		Journal: [][]string{oracle.Drains("worker", "TERM")},
-		Files: map[string]string{"parent.py": `import signal, subprocess, sys
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+		Files: map[string]string{"parent.py": `import signal, subprocess, sys, time
+signal.signal(signal.SIGTERM, lambda *_: (time.sleep(1), sys.exit(0)))
 subprocess.Popen(sys.argv[1:]).wait()`},
 	})
 }

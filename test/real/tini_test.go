@@ -48,11 +48,11 @@ http { access_log off; server { listen unix:{dir}/socket; return 200 "deregister
 
 // Each of these parents runs its arguments and forwards SIGTERM. None expects its child to be paused.
 var watchingParents = map[string]struct{ interpreter, source string }{
-	"Ruby sleeps until SIGCHLD": {"ruby", `events = Queue.new
-%w[TERM CHLD].each { |name| trap(name) { events << name } }
+	"Ruby sleeps until SIGCHLD": {"ruby", `events, writer = IO.pipe
+%w[TERM CHLD].each { |name| trap(name) { writer.puts name } }
 pid = spawn(*ARGV)
 File.write("journal", "parent ready\n", mode: "a")
-Process.kill("TERM", pid) while events.pop == "TERM"
+Process.kill("TERM", pid) while events.gets.chomp == "TERM"
 exit Process.wait2(pid)[1].exitstatus`},
 	"Ruby waits with WUNTRACED": {"ruby", `pid = spawn(*ARGV)
 trap("TERM") { Process.kill("TERM", pid) }
