@@ -34,14 +34,10 @@ func (j *journal) started(pid int, name string) {
 	j.log.Debug(logging.ServiceStarted, "started "+describe(j.service), processFields(j.service)...)
 }
 
-func (j *journal) startFailed(err error, code int) {
-	j.startFailure = err.Error()
-	j.log.Fail(logging.StartFailed, err, logging.Int("exit_code", code))
-}
-
 // failedToStart logs why the service will not start, and tells the lifecycle.
 func (j *journal) failedToStart(err error, event lifecycle.StartFailed) {
-	j.startFailed(err, event.ExitCode())
+	j.startFailure = err.Error()
+	j.log.Fail(logging.StartFailed, err, logging.Int("exit_code", event.ExitCode()))
 	j.emit(event)
 }
 

@@ -114,7 +114,7 @@ func newSupervisor(base site, signals *forward.Receiver) *supervisor {
 
 	s.stages = map[lifecycle.Stage]stageHandler{
 		lifecycle.Delay:    idleStage("the drain delay"),
-		lifecycle.Run:      idleStage("the run in hand"),
+		lifecycle.Run:      idleStage("the current run"),
 		lifecycle.Holds:    s.holds,
 		lifecycle.PreStop:  hooks.preStop,
 		lifecycle.Ask:      hooks.ask,
