@@ -40,5 +40,5 @@ func sleepLength(args []string) time.Duration {
 	if !(seconds < 1e9) {
 		return clock.Never
 	}
-	return time.Duration(seconds * float64(time.Second))
+	return time.Duration(max(seconds, 0) * float64(time.Second))
 }

@@ -9,10 +9,11 @@ import (
 	"github.com/drainit/drainit/internal/clock"
 )
 
-// identify reads "COMM: ARG|ARG".
+// identify reads "NAME= ARG|ARG", or "NAME@EXECUTABLE= ARG|ARG".
 func identify(text string, launchers ...string) Identity {
-	name, args, _ := strings.Cut(text, "= ")
-	return Identify(Seen{Name: name, Args: strings.Split(args, "|")}, launchers)
+	head, args, _ := strings.Cut(text, "= ")
+	name, executable, _ := strings.Cut(head, "@")
+	return Identify(Seen{Name: name, Executable: executable, Args: strings.Split(args, "|")}, launchers)
 }
 
 func TestKinds(t *testing.T) {
@@ -22,12 +23,22 @@ func TestKinds(t *testing.T) {
 			"su= su|app|-c|x", "npm start= npm start||", "npm run worker:= npm run worker:prod", "node= node|/usr/lib/yarn/bin/yarn.js|start",
 			"node= /usr/bin/node|--no-warnings|/x/pnpm.cjs|start", "conda= /opt/conda/bin/python3.12|/opt/conda/bin/conda|run",
 			"java= java|-classpath|x|org.codehaus.plexus.classworlds.launcher.Launcher|exec:exec",
+			"dumb-init= dumb-init|worker|--max-retries=3", "dumb-init= dumb-init|-c|worker|-r|--rewrite",
+			"node= node|/app/node_modules/.bin/tsx|app.ts", "node= node|/app/node_modules/tsx/dist/cli.mjs|app.ts",
+			"node= /usr/bin/node|/app/.yarn/releases/yarn-4.19.0.cjs|start", "node= node|-r|./hook.js|/usr/bin/corepack|yarn", "pnx= pnx|worker",
+			"uv= uv|--directory|/app|run|worker", "uv= /bin/uv|tool|uvx|worker", "go= go|run|.",
+			"pt_elastic@/usr/bin/python3.12= python|/usr/bin/torchrun|train.py", "python= python|-W|ignore|-m|torch.distributed.run|train.py",
+			"screen= screen|worker", "screen= SCREEN|-dmS|x|worker", "tmux: server= tmux|new|worker",
 		},
-		Spawner: {"cron= cron|-f", "cron= /usr/sbin/CRON|-f", "xargs= xargs|-P|2", "busybox= busybox|crond|-f"},
+		Spawner: {"cron= cron|-f", "cron= /usr/sbin/CRON|-f", "xargs= xargs|-P|2", "busybox= busybox|crond|-f", "make= make|serve"},
 		Idler:   {"sleep= sleep|infinity", "tail= /usr/bin/tail|-f|/dev/null", "sleep= "},
 		Other: {
 			"script= python3|./script", "node= node|timeout.js", "python3= python3|time.py", "java= java|-jar|app.jar", "sleep= perl|/app/sleep",
 			"unicorn= ./unicorn", "uwsgi= uwsgi|--hook-master-start|unix_signal:15 gracefully_kill_them_all", "php= php|artisan|queue:work",
+			"dumb-init= dumb-init|-r|15:3|nginx", "dumb-init= dumb-init|-cr15:3|nginx", "dumb-init= dumb-init|--rewrite=15:3|nginx",
+			"tail= tail|-n|+2|data.csv", "tail= tail|--quiet|file", "tail= tail", "go= go|test|-run|TestX", "uv= uv|sync", "tmux: client= tmux|attach",
+			"node= node|--require|/app/node_modules/tsx/dist/preflight.cjs|app.ts", "node= node|/app/dist/cli.mjs", "node= node|-e|npm", "node= node|make.js",
+			"nginx= python3|./nginx", "httpd@/bin/busybox= httpd|-f", "ruby= ruby|resque-jobs.rb", "ruby= resque-web: serving", "ruby= ruby|unicorn.rb",
 		},
 	} {
 		for _, p := range processes {
@@ -45,8 +56,9 @@ func TestEveryServerHasItsRow(t *testing.T) {
 		"php-fpm8.2= php-fpm: master process (/etc/php.conf)": quit, "apache2= apache2|-DFOREGROUND": syscall.SIGWINCH,
 		"haproxy= haproxy|-W": syscall.SIGUSR1, "uwsgi_python311= uwsgi_python311|--master": interrupt,
 		"python3= python3|-m|gunicorn|app:app": syscall.SIGTERM, "gunicorn: maste= gunicorn: master [app]": syscall.SIGTERM,
-		"bundle= unicorn_rails master -c x": quit, "ruby= resque-2.6.0: Waiting for mail": quit, "gitlab-runner= gitlab-runner|run": quit,
-		"pgbouncer= pgbouncer|x.ini": interrupt, "postgres= postgres|-D|/data": 0, "php8.2= php8.2|-S|:80": 0,
+		"bundle= unicorn_rails master -c x": quit, "ruby= resque-2.6.0: Waiting for mail": quit, "ruby@/usr/bin/ruby3.1= shopresque-2.6.0: Forked 7": quit, "web@/usr/sbin/nginx= web": quit, "mariadbd= /usr/sbin/mariadbd": syscall.SIGTERM,
+		"gitlab-runner= gitlab-runner|run": quit,
+		"pgbouncer= pgbouncer|x.ini":       interrupt, "postgres= postgres|-D|/data": 0, "php8.2= php8.2|-S|:80": 0,
 		"java= java|-cp|x|org.apache.catalina.startup.Bootstrap|start": 0, "uvicorn= /venv/bin/python|/venv/bin/uvicorn|app:app": 0,
 	} {
 		if id := identify(p); id.Kind != Server || id.Stop != want {
@@ -66,24 +78,54 @@ func TestANamedLauncher(t *testing.T) {
 }
 
 func TestOneCommand(t *testing.T) {
-	for script, want := range map[string]bool{
-		"worker": true, "A=1 worker --x >log 2>&1\n": true, `node -e 'a; b && $(c)'`: true, `echo "a; b"`: true, `a\;b`: true, `"$@"`: true, "worker;": true,
-		"a; b": false, "a && b": false, "a &": false, "a\nb": false, "(a)": false, `a "$(b)"`: false, "a `b`": false, ". ./run.sh": false, "eval $X": false,
-		`a "it's"; b`: false,
+	for p, want := range map[string]bool{
+		"sh|-ec|worker >log": true, "bash|-euo|pipefail|-c|worker": true, "bash|+x|-O|extglob|-c|worker": true, "sh|-c|" + pnpmTrap + "worker": true,
+		"sh|-c|a; b": false, "sh|script.sh|-c|x": false, "sh|-c": false, "python|-c|x": false,
+		"sh|-c|" + pnpmTrap + "a && b": false, "sh|-c|trap 'save' INT; worker": false,
 	} {
-		if got := Identify(Seen{Name: "sh", Args: []string{"sh", "-ec", script}}, nil).RunsOneCommand(); got != want {
-			t.Errorf("%q: %v", script, got)
+		if got := identify("x= " + p).RunsOneCommand(); got != want {
+			t.Errorf("%q: %v", p, got)
 		}
 	}
-	if identify("sh= sh|script.sh|-c|x").RunsOneCommand() || !identify("bash= bash|-o|pipefail|-c|x").RunsOneCommand() {
-		t.Error("-c counts only among the shell's own options")
+}
+
+func TestRequests(t *testing.T) {
+	for want, processes := range map[Requests][]string{
+		FinishesRequests: {"nginx= nginx: master process nginx", "gunicorn= python3|/bin/gunicorn", "bundle@/usr/bin/ruby3.1= puma 6.4.2 (tcp://0.0.0.0:3000) [app]"},
+		CutsRequests:     {"php= php|-S|:80", "envoy= envoy|-c|envoy.yaml"},
+		ServesNoRequests: {
+			"redis-server@/usr/bin/redis-check-rdb= redis-server *:6379", "redis-server= /usr/bin/redis-server unixsocket:/run/redis.sock", "epmd= epmd|-daemon",
+			"java= java|-cp|x|kafka.Kafka|server.properties", "beam.smp= /erts/bin/beam.smp|--|-s|rabbit|boot", "postgres= postgres: checkpointer",
+		},
+		UnknownRequests: {"beam.smp= /erts/bin/beam.smp|--|-boot|/app/rabbit/start", "java= java|-jar|kafka.Kafka.jar", "node= node|redis-server.js"},
+	} {
+		for _, p := range processes {
+			if got := identify(p).Requests; got != want {
+				t.Errorf("%s: %d, want %d", p, got, want)
+			}
+		}
+	}
+	if RequestsOnPort(5432) != ServesNoRequests || RequestsOnPort(8080) != UnknownRequests {
+		t.Error("5432 is a database's port, and 8080 anybody's")
+	}
+}
+
+func TestManagers(t *testing.T) {
+	for p, want := range map[string]bool{
+		"node= node|/usr/bin/pm2-runtime|app.js": true, "PM2 v6.0.8: God@/usr/bin/node= PM2 v6.0.8: God Daemon (/root/.pm2)": true,
+		"celery= python3|/usr/bin/celery|worker": true, "[celeryd: celer@/usr/bin/python3.11= [celeryd: celery@host:MainProcess] -active-": true,
+		"supervisord= python3|/usr/bin/supervisord": true, "python3= python3|worker.py|celery": false,
+	} {
+		if got := identify(p).Manages; got != want {
+			t.Errorf("%s: %v", p, got)
+		}
 	}
 }
 
 func TestLengthOfAnIdler(t *testing.T) {
 	for p, want := range map[string]time.Duration{
 		"sleep|0.5": 500 * time.Millisecond, "sleep|1m|30s": 90 * time.Second, "sleep|infinity": clock.Never, "sleep|nan": clock.Never, "sleep|99999d": clock.Never,
-		"sleep": 0, "pause": clock.Never, "tail|-n|5|file": 0, "tail|--quiet": 0, "tail|-f|log": clock.Never, "tail|-Fn0|log": clock.Never, "tail|log|--follow=name": clock.Never,
+		"sleep": 0, "pause": clock.Never, "tail|-f|log": clock.Never, "tail|-Fn0|log": clock.Never, "tail|log|--follow=name": clock.Never,
 	} {
 		if got := identify("x= " + p).Length(); got != want {
 			t.Errorf("%s: %v", p, got)

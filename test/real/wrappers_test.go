@@ -3,9 +3,6 @@
 package real
 
 import (
-	"cmp"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -21,7 +18,7 @@ type (
 // installed returns the path of a program that .ci/install/wrappers.sh installs.
 func installed(t *testing.T, path string) string {
 	t.Helper()
-	return rig.Need(t, filepath.Join(cmp.Or(os.Getenv("DRAINIT_TOOLS"), "/opt/drainit-tools"), path))
+	return rig.Need(t, trees.Installed(path))
 }
 
 // inContainer runs the case as a subtest, under dash and with a container's
@@ -35,63 +32,21 @@ func inContainer(t *testing.T, template trees.Case, needs ...string) {
 			rig.Need(t, program)
 		}
 		c, _ := template.With("/bin/sh", trees.Counts)
-		c.Check(t, rig.Spec{Setup: rig.Setup{ContainerCaps: true}, Env: words{"HOME=" + rig.Dir(t)}})
+		c.Check(t, containerSpec(t))
 	})
 }
 
-// Given the signal, su, runuser, script and micromamba kill the worker within 3 s.
-// The first four also stop themselves when their child is stopped.
-func TestLaunchers(t *testing.T) {
-	t.Parallel()
-	conda := installed(t, "conda/bin/conda")
-	prefix := filepath.Dir(filepath.Dir(conda))
-	for name, launch := range map[string]string{
-		"su":         "su -m root -c 'exec %'",
-		"runuser":    "runuser -m -u nobody -- %",
-		"sudo":       `sudo -E -u nobody env "PATH=$PATH" %`,
-		"script":     "script -qec '%' /dev/null",
-		"timeout":    "timeout 99 %",
-		"flock":      "flock lock %",
-		"tini":       "tini -s -- %",
-		"micromamba": installed(t, "conda/bin/micromamba") + " run -p " + prefix + " %",
-	} {
-		program, _, _ := strings.Cut(launch, " ")
-		below := func(command string) string { return "exec " + strings.Replace(launch, "%", command, 1) }
-		inContainer(t, trees.Case{Name: name, Script: below("W -drain 4s -exit 3"), Exit: 3, Outcome: "failed"}, program)
-		inContainer(t, trees.Case{Name: name + " and a script", Script: below("./inner.sh"), Exit: 143,
-			Files: scripts{"inner.sh": "#!SH\nW -drain 4s" + trees.Rest}}, program)
-		inContainer(t, trees.Case{Name: name + " and a trap", Script: below("./inner.sh"),
-			Files: scripts{"inner.sh": "#!SH\n" + trees.Forward + "W & p=$!\nwait $p" + trees.Rest}}, program)
-	}
-	// conda puts a script of its own between, and prints the output only at the end.
-	inContainer(t, trees.Case{Name: "conda", Script: "exec " + conda + " run -p " + prefix + " W -drain 2s"})
-	inContainer(t, trees.Case{Name: "conda and a failure", Script: "exec " + conda + " run --no-capture-output -p " + prefix + " W -exit 3", Exit: 3, Outcome: "failed"})
-	// mvn ends its stderr with a colour code, which would run into drainit's last line.
-	inContainer(t, trees.Case{Name: "mvn", Files: scripts{
-		"worker.sh": "#!SH\nexec W -drain 2s",
-		"pom.xml":   "<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version></project>",
-	}, Script: "exec mvn -o -q -Dmaven.repo.local=/usr/share/maven-repo org.codehaus.mojo:exec-maven-plugin:3.1.0:exec -Dexec.executable=./worker.sh 2>&1"}, "mvn")
-}
-
-func TestPackageManagers(t *testing.T) {
-	t.Parallel()
-	const bin = "launchers/node_modules/.bin/"
-	for name, path := range map[string]string{"npm": rig.Need(t, "npm"), "yarn": installed(t, bin+"yarn"), "pnpm": installed(t, bin+"pnpm")} {
-		start := func(script string) scripts {
-			return scripts{"package.json": `{"license": "MIT", "scripts": {"start": "` + script + `"}}`, "worker.js": trees.NodeWorker}
-		}
-		command := words{path, "start"}
-		inContainer(t, trees.Case{Name: name, Command: command, Files: start("node worker.js")})
-		inContainer(t, trees.Case{Name: name + " and a failure", Command: command, Files: start("W -exit 3"), Exit: 3, Outcome: "failed"})
-		inContainer(t, trees.Case{Name: name + " and a list", Command: command, Files: start("node worker.js && echo rest >> journal"), Exit: 143})
-	}
-	inContainer(t, trees.Case{Name: "npx", Command: words{"npx", "-c", "W"}}, "npx")
+func containerSpec(t *testing.T) rig.Spec {
+	t.Helper()
+	return rig.Spec{Setup: rig.Setup{ContainerCaps: true}, Env: words{"HOME=" + rig.Dir(t), "PORT=" + rig.Port()}}
 }
 
 func TestNodeBehindTraps(t *testing.T) {
 	t.Parallel()
 	finishes := fates{"worker": trees.Finishes}
+	// A title hides that it is Node, whose handler is not the job's own.
 	files := scripts{"worker.js": trees.NodeWorker, "job.js": `const fs = require("fs");
+process.title = "importer";
 const say = (text) => { fs.appendFileSync("journal", "worker " + text + "\n"); console.log("worker " + text); };
 const wait = setInterval(() => { if (fs.existsSync("stopping")) { clearInterval(wait); setTimeout(say, 2000, "done"); } }, 25);
 say("ready");

@@ -1,0 +1,141 @@
+//go:build real
+
+package real
+
+import (
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/drainit/drainit/test/rig"
+	"github.com/drainit/drainit/test/trees"
+)
+
+// expecting is the part of a case that says how its stop ends, with any files that it adds or replaces.
+type expecting struct {
+	exit    int
+	orExit  []int
+	outcome string
+	files   scripts
+}
+
+func (e expecting) of(c trees.Case) trees.Case {
+	c.Exit, c.OrExit, c.Outcome = e.exit, e.orExit, e.outcome
+	maps.Copy(c.Files, e.files)
+	return c
+}
+
+// below runs worker below the launcher and drainit, as a subtest.
+func below(t *testing.T, l trees.Launcher, shape, worker string, want expecting) {
+	t.Helper()
+	c := want.of(l.Around(worker))
+	c.Name += shape
+	inContainer(t, c, l.Program)
+}
+
+const (
+	scriptedWorker = "W" + trees.Rest
+	trappedWorker  = trees.Forward + "W & p=$!\nwait $p" + trees.Rest
+)
+
+var failure = expecting{exit: 3, outcome: "failed"}
+
+// Given the signal, su, runuser, script and micromamba kill the worker within 3 s.
+// The first four launchers also stop themselves when their child is stopped.
+func TestLaunchers(t *testing.T) {
+	t.Parallel()
+	for _, l := range trees.CommandLaunchers {
+		below(t, l, "", "exec W -drain 4s -exit 3", failure)
+		below(t, l, " and a script", "W -drain 4s"+trees.Rest, expecting{exit: 143})
+		below(t, l, " and a trap", trappedWorker, expecting{})
+	}
+	// conda puts a script of its own between, and by default prints the output only at the end.
+	capturing := trees.Conda
+	capturing.Args = strings.Replace(capturing.Args, "--no-capture-output ", "", 1)
+	below(t, capturing, "", "exec W -drain 2s", expecting{})
+	below(t, trees.Conda, " and a failure", "exec W -exit 3", failure)
+	below(t, trees.Maven, "", "exec W -drain 2s", expecting{})
+}
+
+func startScript(script string) scripts {
+	return scripts{"package.json": `{"name": "worker", "license": "MIT", "scripts": {"start": "` + script + `"}}`, "worker.js": trees.NodeWorker}
+}
+
+func TestPackageManagers(t *testing.T) {
+	t.Parallel()
+	for _, l := range trees.PackageManagers {
+		below(t, l, "", "", expecting{files: startScript("node worker.js")})
+		below(t, l, " and a failure", "exec W -exit 3", failure)
+		// Yarn 2+ interprets the script itself, so there is no shell to pause, and the list goes on.
+		if l.Name != trees.Yarn4.Name {
+			below(t, l, " and a list", "exec W", expecting{exit: 143, files: startScript("./worker.sh && echo rest >> journal")})
+		}
+	}
+	below(t, trees.Yarn4, " and a list that ends in a long command", "exec W", expecting{exit: 143, files: startScript("./worker.sh && sleep 1000")})
+	inContainer(t, trees.Case{Name: "npx", Command: words{"npx", "-c", "W"}}, "npx")
+}
+
+// busyWorker is in the middle of a job that blocks its event loop when the signal comes.
+const busyWorker = trees.NodeWorker + `const until: (ended: () => boolean) => void = (ended) => {
+  while (!ended()) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 25);
+};
+until(() => fs.existsSync("stopping"));
+const end = Date.now() + 1000;
+until(() => Date.now() > end);
+`
+
+// belowTini runs worker below the launcher and tini, to show what the launcher does when it gets the signal itself.
+func belowTini(t *testing.T, l trees.Launcher, worker string, files scripts, judge func(t *testing.T, losses []string, exit int)) {
+	t.Helper()
+	t.Run(l.Name+" below tini", func(t *testing.T) {
+		t.Parallel()
+		rig.NeedRoot(t)
+		rig.Need(t, l.Program)
+		spec := containerSpec(t)
+		spec.Program = rig.Need(t, "tini")
+		c, _ := expecting{files: files}.of(l.Around(worker)).With("/bin/sh", trees.Counts)
+		result, err := c.Run(spec, rig.Patience)
+		rig.Must(t, err)
+		judge(t, c.Losses(result), result.Exit)
+	})
+}
+
+func TestLaunchersThatLoseWorkBelowTini(t *testing.T) {
+	t.Parallel()
+	files := scripts{"worker.ts": busyWorker}
+	for _, l := range []trees.Launcher{trees.TSX, trees.GoRun, trees.Yarn4, trees.Screen, trees.Tmux} {
+		below(t, l, "", "exec W", expecting{files: files})
+		// The container ends at once. The long drain only keeps a busy machine from hiding that.
+		belowTini(t, l, "exec W -drain 10s", files, func(t *testing.T, losses []string, _ int) {
+			rig.InOrder(t, strings.Join(losses, "\n"), "worker did not finish")
+		})
+	}
+	below(t, trees.GoRun, " and a failure", "exec W -exit 3", failure)
+	below(t, trees.Screen, " and a trap", trappedWorker, expecting{})
+	below(t, trees.Tmux, " and a trap", trappedWorker, expecting{})
+}
+
+// drainit keeps the work too. Where the launcher hid the worker's code, drainit shows it.
+func TestLaunchersThatKeepWorkBelowTini(t *testing.T) {
+	t.Parallel()
+	twoWorkers := trees.Torchrun
+	twoWorkers.Args = "--nproc_per_node 2 " + twoWorkers.Args
+	for _, c := range []struct {
+		launcher       trees.Launcher
+		worker         string
+		exit, tiniExit int
+	}{
+		{trees.UV, "exec W", 0, 0},
+		{trees.Make, "exec W", 143, 143},
+		{trees.PNPM12, "exec W", 0, 143},
+		{twoWorkers, "[ $RANK = 0 ] && exec W1\nexec W2", 0, 1},
+	} {
+		below(t, c.launcher, "", c.worker, expecting{exit: c.exit})
+		belowTini(t, c.launcher, c.worker, nil, func(t *testing.T, losses []string, exit int) {
+			rig.Equal(t, "losses", strings.Join(losses, "\n"), "")
+			rig.Equal(t, "exit code", exit, c.tiniExit)
+		})
+	}
+	below(t, trees.Make, " and a script", scriptedWorker, expecting{exit: 143})
+	below(t, trees.Make, " and a failure", "exec W -exit 3", failure)
+}
