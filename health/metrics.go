@@ -12,6 +12,9 @@ func (t *text) metrics(r Report) {
 	t.single("holds", "gauge", "Open holds.", int64(len(r.Holds)))
 	t.single("signals_forwarded_total", "counter", "Signals passed on to the service.", r.Forwarded)
 	t.single("orphans_reaped_total", "counter", "Adopted processes that were reaped.", r.Reaped)
+	if r.Stopping {
+		t.single("requests_in_flight", "gauge", "Requests that the service has yet to finish. Shown only during a stop.", int64(r.RequestsInFlight))
+	}
 	if r.WorkingSet > 0 {
 		t.single("memory_working_set_bytes", "gauge", "The container's memory usage, less inactive file pages.", r.WorkingSet)
 	}

@@ -21,6 +21,8 @@ type Report struct {
 	KillAt                  time.Duration // on the clock of Uptime, or clock.Never
 	Checks                  []*Check
 	Holds                   []holds.Hold
+	Stopping                bool
+	RequestsInFlight        int // known only during a stop
 	Forwarded, Reaped       int64
 	WorkingSet, MemoryLimit int64 // in bytes, or zero if unknown
 }
@@ -40,8 +42,10 @@ type statusDocument struct {
 	Checks   []checkEntry  `json:"checks"`
 	Holds    int           `json:"holds"`
 	Holders  []holderEntry `json:"holders"`
+	Requests *int          `json:"requests_in_flight,omitempty"` // nil, or points to requests
 
 	timeLeft int64
+	requests int
 }
 
 type checkEntry struct {
@@ -66,6 +70,9 @@ func (d *statusDocument) fill(r Report) {
 	}
 	if r.KillAt != clock.Never {
 		d.timeLeft, d.TimeLeft = max(r.KillAt-r.Uptime, 0).Milliseconds(), &d.timeLeft
+	}
+	if r.Stopping {
+		d.requests, d.Requests = r.RequestsInFlight, &d.requests
 	}
 	for _, c := range r.Checks {
 		d.Checks = append(d.Checks, checkEntry{c.Name, c.Kind, c.Passing, c.failuresInARow})

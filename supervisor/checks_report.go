@@ -13,6 +13,10 @@ func (s *supervisor) report(detail bool) health.Report {
 	if detail {
 		usage := s.memory.usage()
 		r.Holds, r.WorkingSet, r.MemoryLimit = s.holds.open(), usage.WorkingSet, usage.Limit
+		r.Stopping = s.state.Phase > lifecycle.Running
+		if r.Stopping {
+			r.RequestsInFlight = s.traffic.inFlight()
+		}
 	}
 	r.Phase, r.Phases = s.state.Phase.String(), lifecycle.PhaseNames[:lifecycle.Done]
 	r.Ready, r.Live, r.BeenReady = s.state.Ready(), s.state.Live(), s.state.BeenReady

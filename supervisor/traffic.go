@@ -2,13 +2,12 @@ package supervisor
 
 import (
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
-	"time"
 
+	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/lifecycle"
-	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/sockets"
 	watch "github.com/drainit/drainit/internal/traffic"
 )
@@ -18,7 +17,7 @@ type TrafficConfig struct {
 	DrainPorts string // a list, which may hold variables
 }
 
-// ParsePorts reads a list of ports or addresses, parted by commas or spaces.
+// ParsePorts reads a list of ports or addresses, separated by commas or spaces.
 func ParsePorts(text string) (ports []sockets.Port, err error) {
 	items := strings.Fields(strings.ReplaceAll(text, ",", " "))
 	if len(items) == 0 {
@@ -34,26 +33,24 @@ func ParsePorts(text string) (ports []sockets.Port, err error) {
 	return ports, nil
 }
 
-// traffic is what the two stages that watch connections share.
+// traffic connects the service's servers with the watch on their connections.
 type traffic struct {
 	*site
-	watch *watch.Watch
-	named []sockets.Port
-	port  sockets.Port // the first of those, which is taken for the service's own
+	watch  *watch.Watch
+	probes func() uint64
+	named  []sockets.Port
+	port   sockets.Port // the first of those, which is taken for the service's own
 
-	began, limit time.Duration // of the stage in hand
+	servers  []forward.Server
+	policies map[sockets.Port]watch.Policy
+
+	signalled        bool
+	inFlightAtSignal int
 }
 
 // newTraffic takes the count of connections that drainit's endpoints have accepted.
 func newTraffic(site *site, probes func() uint64) *traffic {
-	t := &traffic{site: site, watch: watch.New(site.loop)}
-	t.watch.Discount(probes)
-	return t
-}
-
-func (t *traffic) addStages(stages map[lifecycle.Stage]stageHandler) {
-	stages[lifecycle.Quiet] = quietStage{t}
-	stages[lifecycle.Connections] = &connectionsStage{traffic: t}
+	return &traffic{site: site, watch: watch.New(site.loop), probes: probes}
 }
 
 func (t *traffic) prepare() error {
@@ -71,119 +68,73 @@ func (t *traffic) prepare() error {
 	return nil
 }
 
-// cancel ends the wait in hand, and reports whether it had run to its limit, as
-// opposed to being overtaken by the service's exit or a second signal.
-func (t *traffic) cancel() (ranOut bool) {
-	t.watch.Cancel()
-	if err := t.watch.Err(); err != nil {
-		t.log.Warn(logging.Fallback, "could not see the connections, and so did not end the wait early: "+err.Error())
-		return false
-	}
-	// The lifecycle read the clock a moment before the stage did.
-	return t.loop.Now()-t.began >= t.limit-t.limit/20
-}
-
-// quietStage keeps the service serving until traffic has moved elsewhere.
-type quietStage struct{ *traffic }
-
-func (s quietStage) enter(limit time.Duration) {
-	end := func() { s.emit(lifecycle.StageEnded{Stage: lifecycle.Quiet}) }
-	if !s.reachable() {
-		end()
+// findServers starts the watch. Once it has found servers they stand for the whole
+// stop, so that no scan of /proc comes between the last quiet moment and the signal.
+func (t *traffic) findServers() {
+	if t.servers != nil || t.signalled {
 		return
 	}
-	s.began, s.limit = s.loop.Now(), limit
-	s.watch.AwaitQuiet(func() {
-		s.log.Info(logging.WaitEnded, "traffic has moved: no new connection for "+watch.Quiet.String())
-		end()
-	})
-}
-
-// reachable reports whether the service listens where another host could connect.
-func (s quietStage) reachable() bool {
-	for _, server := range s.view.Servers() {
-		if slices.ContainsFunc(server.Listeners, func(l sockets.Listener) bool { return l.Port != 0 && !l.Loopback }) {
-			return true
-		}
-	}
-	return false
-}
-
-func (s quietStage) abandon() {
-	if s.cancel() {
-		s.log.Info(logging.WaitEnded, "no longer waiting for traffic to move, after "+logging.Round(s.limit),
-			logging.Hint("if requests fail in a rollout, set --drain-delay to the time that your load balancer needs"))
-	}
-}
-
-func (quietStage) describe() string { return "new connections to stop coming" }
-
-// connectionsStage lets the requests in flight finish.
-type connectionsStage struct {
-	*traffic
-	ports []sockets.Port
-}
-
-func (s *connectionsStage) enter(limit time.Duration) {
-	end := func() { s.emit(lifecycle.StageEnded{Stage: lifecycle.Connections}) }
-	if s.ports = s.named; s.ports == nil {
-		s.ports = s.endangered()
-	}
-	if s.ports == nil {
-		end()
+	servers := t.view.Servers()
+	if servers == nil && t.policies != nil {
 		return
 	}
-	s.began, s.limit = s.loop.Now(), limit
-	s.watch.AwaitConnections(s.ports, limit, func() {
-		s.log.Debug(logging.WaitEnded, "no request is in flight on "+s.where())
-		end()
-	})
-}
-
-// endangered returns the ports whose requests the stop signal would cut. A user
-// who has said how to stop the service is trusted to have chosen a way that does not.
-func (s *connectionsStage) endangered() (ports []sockets.Port) {
-	if stop := &s.config.Lifecycle; stop.Ask || len(stop.Ladder) > 0 {
-		return nil
-	}
-	for _, server := range s.view.Servers() {
-		for _, listener := range server.Listeners {
-			if server.Cuts && listener.Port != 0 && !slices.Contains(ports, listener.Port) {
-				ports = append(ports, listener.Port)
+	t.servers, t.policies = servers, map[sockets.Port]watch.Policy{}
+	// A user who has said how to stop the service is trusted to have chosen a way
+	// that cuts no request, but what is known of a server's usual signal no longer holds.
+	stop := &t.config.Lifecycle
+	chosen := stop.Ask || len(stop.Ladder) > 0
+	for _, server := range t.servers {
+		policy := server.Policy
+		policy.Wait = policy.Wait && !chosen && stop.DrainConnections == lifecycle.DrainAuto
+		policy.Finishes = policy.Finishes && !chosen
+		for _, port := range server.Ports {
+			if _, shared := t.policies[port]; !shared {
+				t.policies[port] = policy
 			}
 		}
 	}
-	return ports
+	for _, port := range t.named {
+		policy := t.policies[port]
+		policy.Wait = true
+		t.policies[port] = policy
+	}
+	t.watch.Follow(t.policies)
 }
 
-func (s *connectionsStage) abandon() {
-	level, fix := logging.InfoLevel, ""
-	if s.cancel() {
-		level, fix = logging.WarnLevel, "a keep-alive client that stays connected cannot be saved from outside: "+
-			"give the server a SIGTERM handler that finishes its requests and closes its connections"
-	}
-	if s.watch.Err() == nil {
-		s.log.Log(level, logging.WaitEnded, "no longer waiting for "+s.describe(), logging.Int("connections", s.watch.Open()), logging.Hint(fix))
-	}
-}
-
-func (s *connectionsStage) describe() string {
-	return logging.Count(s.watch.Open(), "connection") + " on " + s.where()
-}
-
-func (s *connectionsStage) where() string {
-	names := make([]string, len(s.ports))
-	for i, port := range s.ports {
-		names[i] = port.String()
-	}
-	if len(names) == 1 {
-		return "port " + names[0]
-	}
-	return "ports " + strings.Join(names, ", ")
+// inFlight returns how many requests are in flight. It is only for a stop.
+func (t *traffic) inFlight() int {
+	t.findServers()
+	return t.watch.InFlight()
 }
 
 // beforeStop must be called before the service is signalled or asked to stop. Only the first call counts.
-func (t *traffic) beforeStop() {}
+func (t *traffic) beforeStop() {
+	if t.signalled {
+		return
+	}
+	t.findServers()
+	t.watch.Signal()
+	t.signalled, t.inFlightAtSignal = true, t.watch.InFlight()
+}
 
 // requests returns what became of the requests. It must be called when the last process has gone.
-func (t *traffic) requests() lifecycle.Requests { return lifecycle.Requests{} }
+func (t *traffic) requests() lifecycle.Requests {
+	losses := maps.Clone(t.watch.Finish())
+	requests := lifecycle.Requests{Waited: t.watch.Waited()}
+	for _, server := range t.servers {
+		evidence := lifecycle.ServerRequests{PID: server.PID, Name: server.Name, Seen: t.watch.Err() == nil}
+		for _, port := range server.Ports {
+			evidence.Cut += losses[port].Cut
+			evidence.Streaming += losses[port].Streaming
+			evidence.Unsure += losses[port].Unsure
+			delete(losses, port) // servers may share a port, and its requests count once
+		}
+		if server.Proxied { // the proxy answers for it with an error, which looks like any other reply
+			evidence.Streaming = t.inFlightAtSignal
+		}
+		if server.Proxied || len(server.Ports) > 0 {
+			requests.Servers = append(requests.Servers, evidence)
+		}
+	}
+	return requests
+}

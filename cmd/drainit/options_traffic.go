@@ -12,10 +12,10 @@ func (s *settings) trafficOptions() []option {
 	return []option{
 		{name: "drain-delay", value: "DUR", fallback: "auto", set: s.setDrainDelay,
 			help: "Keep serving this long after readiness fails. It must be below the timeout. " +
-				"`auto` is 0, except for a server on Kubernetes: until no new connection has come for 1 s, and at most 5 s."},
+				"`auto` is 0, except for a server on Kubernetes: until no new connection or request has come for 1 s, and at most 5 s."},
 		{name: "drain-connections", value: "PORTS", fallback: "auto", set: s.setDrainConnections,
 			help: "Then wait for the connections to these ports to close, as in `8080,9090`, or for `none`. " +
-				"`auto` waits, for at most half of the window, where the stop signal would cut requests."},
+				"`auto` waits for the requests in flight on every port of the service, until half-way through the grace period at most."},
 	}
 }
 

@@ -14,9 +14,6 @@ spec:
       containers:
         - name: web
           image: IMAGE
-          env:
-            # Only for requests longer than a second, to a Go, Node or Java server that does not finish them itself.
-            - {name: DRAINIT_DRAIN_CONNECTIONS, value: "8080"}
           readinessProbe:
             tcpSocket: {port: 8080}
             periodSeconds: 3

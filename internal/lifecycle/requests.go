@@ -20,6 +20,7 @@ type ServerRequests struct {
 	Cut int
 	// Streaming counts the replies that it was still writing when it closed their
 	// connections. They were cut if it died of a signal. If it exited by itself, they may have been complete.
+	// For a server behind a proxy, it counts the proxy's requests in flight at the stop signal.
 	Streaming int
 	// Unsure counts the connections that were probably idle, though the kernel could not prove it.
 	Unsure int

@@ -22,9 +22,9 @@ const (
 )
 
 const (
-	// longestQuiet bounds the wait for new connections to stop coming.
+	// longestQuiet bounds the wait for traffic to move elsewhere.
 	longestQuiet = 5 * time.Second
-	// longestUnasked bounds an automatic wait for connections when nothing else does.
+	// longestUnasked bounds an automatic wait for requests when nothing else does.
 	longestUnasked = 15 * time.Second
 )
 
@@ -37,7 +37,7 @@ type stage struct {
 	endsWithService bool
 }
 
-// waitsOf returns the stages that hold the stop signal back.
+// waitsOf returns the stages that come before the stop signal.
 func waitsOf(c *Config) (waits []stage) {
 	add := func(wanted bool, s stage) {
 		if wanted {
@@ -69,8 +69,8 @@ func delayEnd(s *step) time.Duration {
 
 func quietEnd(s *step) time.Duration { return min(s.now+longestQuiet, s.share(s.Timeout, 2)) }
 
-// connectionsEnd keeps the last quarter of the window for the stop signal. A
-// wait that the user did not ask for is shorter, and ends even if the window does not.
+// connectionsEnd keeps the last quarter of the grace period for the service. A wait that the
+// user did not ask for leaves it half, counting from the end of a delay that the user gave.
 func connectionsEnd(s *step) time.Duration {
 	end := s.share(s.Grace, 3)
 	switch {
@@ -79,7 +79,7 @@ func connectionsEnd(s *step) time.Duration {
 	case s.Grace == clock.Never:
 		return s.now + longestUnasked
 	}
-	return min(end, s.now+s.Grace/2)
+	return min(end, s.share(s.Grace, 2)+s.config.DrainDelay/2)
 }
 
 // waitsEnd keeps the last quarter of the timeout for the stop signal.

@@ -6,78 +6,163 @@ import (
 	"time"
 )
 
-// Connection is one that a client has made to a port here, and that would lose
-// data if its server died now with a request in hand.
+// ID tells one connection from another. With sock_diag it is the socket's cookie, which is never reused.
+type ID uint64
+
+// Connection is the server's end of a TCP connection.
 type Connection struct {
-	// Silence is the time since data last went either way, or zero if the
-	// kernel does not say.
-	Silence time.Duration
+	ID     ID
+	Port   Port
+	Client netip.AddrPort
+
+	// Closed means that the server will write no more.
+	Closed bool
+	// Abandoned means that a client in this network namespace has closed its socket, so nobody awaits a reply.
+	Abandoned bool
+	// Unread means that bytes wait for the server to read them, and Unsent that some of its own have yet to leave.
+	Unread, Unsent bool
+
+	Counters
 }
 
-// Connections returns the open connections to the ports, accepted or still queued.
+// Counters come from the kernel's tcp_info. They are zero without sock_diag.
+type Counters struct {
+	// Counted means that the byte counts are there, which takes Linux 4.19.
+	Counted        bool
+	Sent, Received Flow
+	// Unacked means that the client has yet to acknowledge some of the server's data.
+	Unacked  bool
+	SinceAck time.Duration
+}
+
+// Flow is the data that has gone one way.
+type Flow struct {
+	Bytes    uint64 // a FIN that is received counts as one
+	Segments uint32
+	// Since is the time since the last data, or else since the connection was made. It counts in kernel ticks of 1 to 10 ms.
+	Since time.Duration
+}
+
+// Open reports whether a client could lose data if the server died now.
+func (c Connection) Open() bool { return !c.Abandoned && (!c.Closed || c.Unsent) }
+
+// Silence returns the time since data last went either way.
+func (c Counters) Silence() time.Duration { return min(c.Sent.Since, c.Received.Since) }
+
+// Connections returns the connections to the ports, accepted or still queued.
+// The result is good until the next call.
 func (t *Table) Connections(ports []Port) ([]Connection, error) {
-	var all []socket
-	add := func(s socket) { all = append(all, s) }
 	const states = 1<<established | 1<<finWait1 | 1<<finWait2 | 1<<closeWait | 1<<lastAck | 1<<closing
-	if t.dump(states, add) == nil {
-		return openTo(ports, all), nil
+	found := collector{ports: ports, connections: t.connections[:0]}
+	if t.dump(states, found.add) != nil {
+		found = collector{ports: ports}
+		if err := readProcNet(found.add); err != nil {
+			return nil, err
+		}
+		// Read after the table, so that a connection accepted in between is still in the excess.
+		total, _ := tcpCounter("CurrEstab")
+		found.addUnlisted(total)
 	}
-	all = nil
-	if err := readProcNet(add); err != nil {
-		return nil, err
-	}
-	// Read after the table, so that a connection accepted in between is still in the excess.
-	total, _ := tcpCounter("CurrEstab")
-	return append(openTo(ports, all), make([]Connection, unlisted(all, total))...), nil
+	t.connections = found.result()
+	return t.connections, nil
 }
 
-func openTo(ports []Port, all []socket) []Connection {
-	localClients := map[netip.AddrPort]bool{}
-	for _, s := range all {
-		if s.inode != 0 && slices.Contains(ports, s.remote) {
-			localClients[netip.AddrPortFrom(s.localIP, uint16(s.local))] = true
-		}
-	}
-	var open []Connection
-	for _, s := range all {
-		if slices.Contains(ports, s.local) && s.awaited(localClients) {
-			open = append(open, Connection{Silence: s.silence})
-		}
-	}
-	return open
+// collector picks the connections to some ports out of the kernel's table.
+type collector struct {
+	ports        []Port
+	connections  []Connection
+	halfClosed   []int            // indexes of those whose client is local and has finished sending
+	localClients []netip.AddrPort // that still have their socket
+	established  uint64
+	gVisor       bool
 }
 
-// awaited reports whether a client may still be waiting on the server's socket.
-func (s socket) awaited(localClients map[netip.AddrPort]bool) bool {
+func (c *collector) add(s socket) {
+	if s.state == established {
+		c.established++
+	}
+	c.gVisor = c.gVisor || s.state == listening && s.timerless
+	if s.inode != 0 && slices.Contains(c.ports, s.remote) {
+		c.localClients = append(c.localClients, netip.AddrPortFrom(s.localIP, uint16(s.local)))
+	}
+	if !slices.Contains(c.ports, s.local) || !s.isConnection() {
+		return
+	}
+	// A client that has finished sending may still be reading. Only of a local
+	// one, such as a check of drainit's, can it be seen that it has gone.
+	if s.state == closeWait && (s.remoteIP.IsLoopback() || s.remoteIP == s.localIP) {
+		c.halfClosed = append(c.halfClosed, len(c.connections))
+	}
+	c.connections = append(c.connections, s.connection())
+}
+
+// addUnlisted adds the established connections that the table lacks. gVisor lists
+// only sockets that have a descriptor, and so leaves out those that wait to be
+// accepted. Their port is unknown, so each port gets them all. Linux lists them,
+// and its total may also cover half-closed ones.
+func (c *collector) addUnlisted(total uint64) {
+	for n := c.established; c.gVisor && n < total; n++ {
+		for _, port := range c.ports {
+			c.connections = append(c.connections, Connection{ID: ID((n+1)<<32 | uint64(port)), Port: port})
+		}
+	}
+}
+
+func (c *collector) result() []Connection {
+	if len(c.halfClosed) > 0 {
+		slices.SortFunc(c.localClients, netip.AddrPort.Compare)
+	}
+	for _, i := range c.halfClosed {
+		_, reading := slices.BinarySearchFunc(c.localClients, c.connections[i].Client, netip.AddrPort.Compare)
+		c.connections[i].Abandoned = !reading
+	}
+	return c.connections
+}
+
+func (s socket) isConnection() bool {
 	switch s.state {
-	case established:
+	case established, closeWait, finWait1, lastAck, closing:
 		return true
-	case closeWait:
-		// The client has finished sending, and may still be reading. Only of a
-		// local one, such as a check of drainit's, can it be seen that it has gone.
-		local := s.remoteIP.IsLoopback() || s.remoteIP == s.localIP
-		return !local || localClients[netip.AddrPortFrom(s.remoteIP, uint16(s.remote))]
-	case finWait1, lastAck, closing:
-		// The server has closed, but the rest of its reply would vanish with
-		// the container's network. The FIN counts as one byte.
-		return s.unsent > 1
+	case finWait2: // once the server lets go of it, the kernel keeps only a stub with no counters
+		return s.counters.Counted
 	default:
 		return false
 	}
 }
 
-// unlisted returns how many of the total of established connections the table
-// lacks. gVisor lists only sockets that have a descriptor, and so leaves out
-// those that wait to be accepted; which port they are for is unknown. Linux
-// lists them all, and its total may also cover half-closed ones.
-func unlisted(all []socket, total uint64) uint64 {
-	if !slices.ContainsFunc(all, func(s socket) bool { return s.state == listening && s.timerless }) {
-		return 0
+func (s socket) connection() Connection {
+	c := Connection{ID: s.id, Port: s.local, Client: netip.AddrPortFrom(s.remoteIP, uint16(s.remote)), Counters: s.counters}
+	// A FIN counts as one byte in either queue.
+	switch s.state {
+	case established:
+		c.Unread, c.Unsent = s.unread > 0, s.notSent > 0
+	case closeWait:
+		c.Unread, c.Unsent = s.unread > 1, s.notSent > 0
+	default: // the rest of the reply would vanish with the container's network
+		c.Closed, c.Unsent = true, s.queued > 1
 	}
-	for _, s := range all {
-		if total > 0 && s.state == established {
-			total--
-		}
-	}
-	return total
+	return c
 }
+
+// Interactive returns the kernel's ping-pong bit for each connection to the ports. The
+// kernel sets it when the server writes soon after the client, and clears it when it has
+// to acknowledge a request that got no reply. Only /proc/net shows it, which takes some
+// milliseconds to read.
+func Interactive(ports []Port) (map[Endpoints]bool, error) {
+	bits := map[Endpoints]bool{}
+	err := readProcNet(func(s socket) {
+		if slices.Contains(ports, s.local) && s.isConnection() {
+			bits[s.connection().Endpoints()] = s.pingPong
+		}
+	})
+	return bits, err
+}
+
+// Endpoints identify a connection in /proc/net, which shows no cookie.
+type Endpoints struct {
+	Port   Port
+	Client netip.AddrPort
+}
+
+// Endpoints returns the key of the connection in what Interactive returns.
+func (c Connection) Endpoints() Endpoints { return Endpoints{c.Port, c.Client} }

@@ -3,14 +3,15 @@ package sockets
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 )
 
 func TestWhichConnectionsAreOpen(t *testing.T) {
 	here, there := netip.MustParseAddr("10.0.0.2"), netip.MustParseAddr("10.0.0.9")
-	served := func(state state, from netip.Addr, unsent uint32) socket {
-		return socket{state: state, local: 80, localIP: here, remote: 5000, remoteIP: from, unsent: unsent}
+	served := func(state state, from netip.Addr, queued uint32) socket {
+		return socket{state: state, local: 80, localIP: here, remote: 5000, remoteIP: from, queued: queued}
 	}
 	client := func(inode uint32) socket {
 		return socket{state: finWait2, local: 5000, localIP: here, remote: 80, remoteIP: here, inode: inode}
@@ -30,7 +31,12 @@ func TestWhichConnectionsAreOpen(t *testing.T) {
 		"the listener":                        {[]socket{served(listening, there, 128)}, 0},
 		"outgoing, to that port of elsewhere": {[]socket{{state: established, local: 5000, remote: 80, remoteIP: there, inode: 7}}, 0},
 	} {
-		if got := len(openTo([]Port{443, 80}, c.table)); got != c.open {
+		found := collector{ports: []Port{443, 80}}
+		for _, s := range c.table {
+			found.add(s)
+		}
+		open := slices.DeleteFunc(found.result(), func(c Connection) bool { return !c.Open() })
+		if got := len(open); got != c.open {
 			t.Errorf("%s: %d open, want %d", name, got, c.open)
 		}
 	}
@@ -40,14 +46,15 @@ func TestConnectionsThatTheTableHides(t *testing.T) {
 	const connections = `
    1: 0100007F:1F41 0100007F:85BA 01 00000000:00000000 00:00000000 00000000 0 0 7 1 0000000000000000 0 0 0 0 -1
    2: 0100007F:1F41 0100007F:85BB 08 00000000:00000000 00:00000000 00000000 0 0 8 1 0000000000000000 0 0 0 0 -1`
-	for listener, wants := range map[string][]uint64{
+	for listener, wants := range map[string][]int{
 		"0: 00000000:1F41 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 1 1 0000000000000000 0 0 0 0 -1":   {0, 0, 1, 2}, // gVisor
 		"0: 00000000:1F41 00000000:0000 0A 00000000:00000001 00:00000000 00000000 0 0 1 2 00000000015bf08c 100 0 0 10 0": {0, 0, 0, 0}, // Linux
 	} {
-		var table []socket
-		parseProcNet(listener+connections, func(s socket) { table = append(table, s) })
 		for total, want := range wants {
-			if got := unlisted(table, uint64(total)); got != want {
+			found := collector{ports: []Port{80}}
+			parseProcNet(listener+connections, found.add)
+			found.addUnlisted(uint64(total))
+			if got := len(found.result()); got != want {
 				t.Errorf("%s: %d of %d are unlisted, want %d", listener, got, total, want)
 			}
 		}
@@ -68,7 +75,7 @@ func TestKernelShowsAQueuedConnectionAndItsSilence(t *testing.T) {
 	for limit := time.Now().Add(30 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		open, err := new(Table).Connections(ports)
 		must(t, err)
-		if len(open) == 1 && open[0].Silence >= 50*time.Millisecond && open[0].Silence < time.Minute {
+		if len(open) == 1 && open[0].Silence() >= 50*time.Millisecond && open[0].Silence() < time.Minute {
 			break
 		}
 		if time.Now().After(limit) {

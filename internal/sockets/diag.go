@@ -14,6 +14,7 @@ const (
 	diagInfo        = 2 // INET_DIAG_INFO: the attribute that holds tcp_info
 	diagRequestSize = 56
 	diagMessageSize = 72
+	diagBufferSize  = 8192 // NLMSG_GOODSIZE
 )
 
 // dump calls visit for each TCP socket in one of the states, through sock_diag.
@@ -24,7 +25,7 @@ func (t *Table) dump(states uint32, visit func(socket)) error {
 	}
 	defer unix.Close(fd)
 	if t.buf == nil {
-		t.buf = make([]byte, 8192) // NLMSG_GOODSIZE
+		t.buf = make([]byte, diagBufferSize)
 	}
 	for _, family := range [...]byte{unix.AF_INET, unix.AF_INET6} {
 		var request [unix.NLMSG_HDRLEN + diagRequestSize]byte
@@ -50,25 +51,33 @@ func (t *Table) readDump(fd int, visit func(socket)) error {
 		if err != nil {
 			return err
 		}
-		for rest := t.buf[:n]; len(rest) >= unix.NLMSG_HDRLEN; {
-			length := int(binary.NativeEndian.Uint32(rest))
-			if length < unix.NLMSG_HDRLEN || length > len(rest) {
-				return unix.EPROTO
-			}
-			body := rest[unix.NLMSG_HDRLEN:length]
-			if binary.NativeEndian.Uint16(rest[4:]) != unix.SOCK_DIAG_BY_FAMILY {
-				// NLMSG_DONE and NLMSG_ERROR both start with zero or a negative errno.
-				if len(body) >= 4 && binary.NativeEndian.Uint32(body) != 0 {
-					return unix.Errno(-int32(binary.NativeEndian.Uint32(body)))
-				}
-				return nil
-			}
-			if len(body) >= diagMessageSize {
-				visit(parseDiag(body))
-			}
-			rest = rest[min(align(length), len(rest)):]
+		if done, err := parseMessages(t.buf[:n], visit); done {
+			return err
 		}
 	}
+}
+
+// parseMessages reads one datagram, and reports whether it ends a dump.
+func parseMessages(rest []byte, visit func(socket)) (done bool, _ error) {
+	for len(rest) >= unix.NLMSG_HDRLEN {
+		length := int(binary.NativeEndian.Uint32(rest))
+		if length < unix.NLMSG_HDRLEN || length > len(rest) {
+			return true, unix.EPROTO
+		}
+		body := rest[unix.NLMSG_HDRLEN:length]
+		if binary.NativeEndian.Uint16(rest[4:]) != unix.SOCK_DIAG_BY_FAMILY {
+			// NLMSG_DONE and NLMSG_ERROR both start with zero or a negative errno.
+			if len(body) >= 4 && binary.NativeEndian.Uint32(body) != 0 {
+				return true, unix.Errno(-int32(binary.NativeEndian.Uint32(body)))
+			}
+			return true, nil
+		}
+		if len(body) >= diagMessageSize {
+			visit(parseDiag(body))
+		}
+		rest = rest[min(align(length), len(rest)):]
+	}
+	return false, nil
 }
 
 func align(n int) int { return (n + 3) &^ 3 }
@@ -80,7 +89,10 @@ func parseDiag(message []byte) socket {
 		remote:   Port(binary.BigEndian.Uint16(message[6:])),
 		localIP:  diagIP(message[0], message[8:]),
 		remoteIP: diagIP(message[0], message[24:]),
-		unsent:   binary.NativeEndian.Uint32(message[60:]),
+		id:       ID(binary.NativeEndian.Uint32(message[44:])) | ID(binary.NativeEndian.Uint32(message[48:]))<<32,
+		unread:   binary.NativeEndian.Uint32(message[56:]),
+		queued:   binary.NativeEndian.Uint32(message[60:]),
+		uid:      binary.NativeEndian.Uint32(message[64:]),
 		inode:    binary.NativeEndian.Uint32(message[68:]),
 	}
 	for rest := message[diagMessageSize:]; len(rest) >= 4; {
@@ -89,13 +101,25 @@ func parseDiag(message []byte) socket {
 			break
 		}
 		if binary.NativeEndian.Uint16(rest[2:]) == diagInfo {
-			var info unix.TCPInfo // older kernels fill less of it
-			copy(unsafe.Slice((*byte)(unsafe.Pointer(&info)), unsafe.Sizeof(info)), rest[4:length])
-			s.silence = time.Duration(min(info.Last_data_sent, info.Last_data_recv)) * time.Millisecond
+			s.readInfo(rest[4:length])
 		}
 		rest = rest[min(align(length), len(rest)):]
 	}
 	return s
+}
+
+func (s *socket) readInfo(attribute []byte) {
+	var info unix.TCPInfo // older kernels fill less of it
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&info)), unsafe.Sizeof(info)), attribute)
+	millis := func(n uint32) time.Duration { return time.Duration(n) * time.Millisecond }
+	c := &s.counters
+	c.Sent.Since, c.Received.Since, c.SinceAck = millis(info.Last_data_sent), millis(info.Last_data_recv), millis(info.Last_ack_recv)
+	c.Counted = len(attribute) >= int(unsafe.Offsetof(info.Bytes_retrans)+unsafe.Sizeof(info.Bytes_retrans))
+	if c.Counted {
+		c.Sent.Bytes, c.Sent.Segments = info.Bytes_sent-info.Bytes_retrans, info.Data_segs_out
+		c.Received.Bytes, c.Received.Segments = info.Bytes_received, info.Data_segs_in
+		c.Unacked, s.notSent = info.Unacked > 0, info.Notsent_bytes
+	}
 }
 
 func diagIP(family byte, field []byte) netip.Addr {

@@ -14,6 +14,8 @@ type Listener struct {
 	Port Port
 	// Loopback is set for a TCP socket that no other host can reach.
 	Loopback bool
+	// UID is the user who opened a TCP socket.
+	UID int
 }
 
 // Listeners returns every listener of this network namespace that the kernel shows.
@@ -21,7 +23,7 @@ func Listeners() []Listener {
 	var found []Listener
 	add := func(s socket) {
 		if s.state == listening {
-			found = append(found, Listener{Inode: uint64(s.inode), Port: s.local, Loopback: s.localIP.IsLoopback()})
+			found = append(found, Listener{Inode: uint64(s.inode), Port: s.local, Loopback: s.localIP.IsLoopback(), UID: int(s.uid)})
 		}
 	}
 	// /proc/net/tcp walks every connection of the machine, so it is the second choice.

@@ -30,12 +30,15 @@ func parseProcNet(table string, visit func(socket)) {
 		if len(fields) < 10 || fields[0] == "sl" {
 			continue
 		}
-		unsent, _, _ := strings.Cut(fields[4], ":")
+		queued, _, _ := strings.Cut(fields[4], ":")
+		local, remote := last(fields[1], 16), last(fields[2], 16)
 		visit(socket{
-			local: Port(last(fields[1], 16)), remote: Port(last(fields[2], 16)),
+			id: ID(remote<<16 | local), local: Port(local), remote: Port(remote),
 			localIP: procIP(fields[1]), remoteIP: procIP(fields[2]),
-			state: state(last(fields[3], 16)), inode: uint32(last(fields[9], 10)), unsent: uint32(last(unsent, 16)),
+			state: state(last(fields[3], 16)), inode: uint32(last(fields[9], 10)), queued: uint32(last(queued, 16)),
+			uid:       uint32(last(fields[7], 10)),
 			timerless: len(fields) > 12 && fields[12] == "0",
+			pingPong:  len(fields) > 14 && last(fields[14], 10)&1 == 1,
 		})
 	}
 }

@@ -4,7 +4,6 @@ package sockets
 import (
 	"net/netip"
 	"strconv"
-	"time"
 )
 
 // Port is a TCP port.
@@ -28,15 +27,24 @@ type socket struct {
 	state             state
 	local, remote     Port
 	localIP, remoteIP netip.Addr
+	id                ID
+	uid               uint32
 	inode             uint32 // zero if no process has it open
-	unsent            uint32
-	silence           time.Duration // since data last went either way; only sock_diag tells
-	timerless         bool          // /proc/net shows a retransmission timeout of zero, as only gVisor's does
+	unread, queued    uint32 // the bytes in its two queues
+
+	// Only from sock_diag:
+	counters Counters
+	notSent  uint32 // those of queued that have never left
+
+	// Only from /proc/net:
+	pingPong  bool
+	timerless bool // its retransmission timeout is zero, as only gVisor's is
 }
 
 // Table queries the kernel. The zero value is ready for use.
 type Table struct {
-	buf []byte
+	buf         []byte
+	connections []Connection
 }
 
 // Listening reports whether the kernel shows a listener on the port, at any address.

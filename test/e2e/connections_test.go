@@ -42,7 +42,7 @@ func (c keepAlive) write(text string) {
 
 func (c keepAlive) send(query string) {
 	c.t.Helper()
-	c.write("GET /?" + query + " HTTP/1.1\r\nHost: x\r\n\r\n")
+	c.write("GET /?" + query + " HTTP/1.1\r\nHost: x\r\nUser-Agent: a test\r\n\r\n")
 }
 
 func (c keepAlive) served() {
@@ -180,70 +180,16 @@ func TestConnectionsSilentForLongerThanTheWaitDoNotCount(t *testing.T) {
 	r.Err.Lacks("no longer waiting")
 }
 
-func TestConnectionsGiveWayToTheSignal(t *testing.T) {
+func TestConnectionsToANamedPortGiveWayToTheSignal(t *testing.T) {
 	t.Parallel()
-	for mode, leastMillis := range map[string]int{"named": 6000, "auto": 4000} {
-		parallel(t, mode, func(t *testing.T) {
-			app := rig.Port()
-			r := rig.Drain(t, "--drain-connections", strings.Replace(mode, "named", app, 1), "-t", "8s", "puppet", "serve", "-bare", ":"+app)
-			r.Out.Await("serving")
-			kept := connect(t, "127.0.0.1:"+app)
-			kept.send("")
-			kept.served()
-			r.Stops(143)
-			r.Err.Has("no longer waiting for 1 connection on port "+app, "stop_signal_sent")
-			rig.InOrder(t, r.Event("wait_ended").Hint, "keep-alive", "handler")
-			if elapsed := r.Event("shutdown_complete").Elapsed; elapsed < leastMillis {
-				t.Fatalf("the wait ended after %d ms", elapsed)
-			}
-		})
+	r, app := draining(t, rig.Setup{}, "-t", "4s")
+	kept := connect(t, "127.0.0.1:"+app)
+	kept.send("")
+	kept.served()
+	r.Stops(143)
+	r.Err.Has("no longer waiting for 1 connection on port "+app, "stop_signal_sent")
+	if elapsed := r.Event("shutdown_complete").Elapsed; elapsed < 3000 {
+		t.Fatalf("the wait ended after %d ms", elapsed)
 	}
-}
-
-func TestConnectionsOfAServerWithNoHandlerFinishWithNoFlags(t *testing.T) {
-	t.Parallel()
-	for name, script := range map[string]string{
-		"directly":        "exec puppet serve -bare :$0",
-		"on loopback":     "exec puppet serve -bare 127.0.0.1:$0",
-		"behind a script": "puppet serve -bare :$0; echo over",
-	} {
-		parallel(t, name, func(t *testing.T) {
-			app := rig.Port()
-			r := rig.Drain(t, "-t", "1h", "sh", "-c", script, app)
-			r.Out.Await("serving")
-			reply := rig.GetLater(app, "/?wait=1500ms")
-			r.Out.Await("slow request")
-			r.Stops(143)
-			rig.Equal(t, "reply", rig.Receive(t, "the reply", reply).Body, "served")
-			r.Err.Lacks("no longer waiting")
-		})
-	}
-}
-
-// Each has a connection open that would hold a stop that waited for half an hour.
-func TestConnectionsThatAutoLeavesAlone(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		flags  flags
-		script string
-	}{
-		"a program that has a handler":  {nil, "exec puppet serve :$0"},
-		"none":                          {flags{"--drain-connections", " None"}, "exec puppet serve -bare :$0"},
-		"a chosen signal":               {flags{"--stop-signal", "TERM"}, "exec puppet serve -bare :$0"},
-		"a stop command":                {flags{"--stop-command", "sh -c 'kill $DRAINIT_SERVICE_PID'"}, "exec puppet serve -bare :$0"},
-		"the port of another container": {nil, "echo serving; exec sleep 1000"},
-	} {
-		parallel(t, name, func(t *testing.T) {
-			app := rig.Port()
-			if !strings.Contains(c.script, "puppet") {
-				rig.Start(t, rig.Spec{Program: "puppet", Args: flags{"serve", "-bare", ":" + app}}).Out.Await("serving")
-			}
-			r := rig.Drain(t, with(append(c.flags, "-t", "1h"), "sh", "-c", c.script, app)...)
-			r.Out.Await("serving")
-			kept := connect(t, "127.0.0.1:"+app)
-			kept.send("")
-			kept.served()
-			r.Stops(143)
-		})
-	}
+	rig.Equal(t, "result", resultOf(t, r), result{"drained", 0, 0})
 }

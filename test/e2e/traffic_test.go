@@ -42,6 +42,22 @@ func TestDelayLastsUntilTrafficHasMovedAndIgnoresProbes(t *testing.T) {
 	}
 }
 
+// An ingress opens no new connection. Not parallel, so that no other test's connections lengthen the delay.
+func TestDelayLastsWhileAReusedConnectionCarriesRequests(t *testing.T) {
+	app := rig.Port()
+	r := rig.Start(t, rig.Spec{Env: flags{inAPod}, Args: flags{"puppet", "serve", ":" + app}})
+	r.Out.Await("serving")
+	proxy := connect(t, "127.0.0.1:"+app)
+	r.Signal(syscall.SIGTERM)
+	for range 10 {
+		proxy.send("wait=250ms")
+		proxy.served()
+	}
+	r.Exits(143)
+	r.Err.Has(moved, "stop_signal_sent")
+	rig.Equal(t, "result", resultOf(t, r), result{"drained", 0, 0})
+}
+
 func TestDelayIsBoundedWhenTrafficStays(t *testing.T) {
 	t.Parallel()
 	for timeout, limit := range map[string]string{"auto": "5s", "none": "5s", "8s": "4s"} {

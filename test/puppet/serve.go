@@ -1,41 +1,78 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/drainit/drainit/internal/boot"
 )
 
-// serve is a web server, for HTTP/1 and plain HTTP/2, that dies of SIGTERM. A
-// request's query says how long it takes (wait), for how long it then streams
-// (stream) with what gaps (pause), and its status.
+// serve is a web server, for HTTP/1 and HTTP/2, that by default dies of SIGTERM. Its address
+// may be a Unix socket's path. A request's query says how long it takes (wait), for how
+// long it then streams (stream) with what gaps (pause), and its status.
 func serve(args []string) error {
 	flags := flag.NewFlagSet("serve", flag.ExitOnError)
 	load := flags.Duration("load", 0, "time that it takes to start")
 	bare := flags.Bool("bare", false, "show no handler for SIGTERM, which every Go program otherwise does")
+	graceful := flags.Bool("graceful", false, "on SIGTERM, finish the requests in flight and exit 0")
+	abrupt := flags.Bool("abrupt", false, "on SIGTERM, exit 0 at once")
+	keyPair := flags.String("tls", "", "file with a certificate and its key")
+	acceptAfter := flags.Duration("accept-after", 0, "time for which connections stay in the accept queue")
 	_ = flags.Parse(args)
 	if *bare {
 		boot.SetAction(syscall.SIGTERM, &boot.Default)
 	}
+	stop := make(chan os.Signal, 1)
+	if *graceful || *abrupt {
+		signal.Notify(stop, syscall.SIGTERM)
+	}
 	time.Sleep(*load)
-	listener, err := net.Listen("tcp", flags.Arg(0))
+	network := "tcp"
+	if strings.Contains(flags.Arg(0), "/") {
+		network = "unix"
+	}
+	listener, err := net.Listen(network, flags.Arg(0))
 	if err != nil {
 		return err
 	}
 	fmt.Println("serving")
 	server := http.Server{Handler: http.HandlerFunc(answer), Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	return server.Serve(listener)
+	failed := make(chan error, 1)
+	go func() {
+		time.Sleep(*acceptAfter)
+		if *keyPair != "" {
+			failed <- server.ServeTLS(listener, *keyPair, *keyPair)
+		} else {
+			failed <- server.Serve(listener)
+		}
+	}()
+	select {
+	case err := <-failed:
+		return err
+	case <-stop:
+		close(stopping)
+	}
+	if *abrupt {
+		return nil
+	}
+	return server.Shutdown(context.Background())
 }
+
+// stopping is closed when a server with a handler gets SIGTERM.
+var stopping = make(chan struct{})
 
 func answer(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body) // and so send any 100 Continue
@@ -44,6 +81,10 @@ func answer(w http.ResponseWriter, r *http.Request) {
 	pause, _ := time.ParseDuration(r.FormValue("pause"))
 	if wait+stream >= time.Second {
 		fmt.Println("slow request")
+	}
+	if r.URL.Path == "/until-stopped" {
+		fmt.Println("slow request")
+		<-stopping
 	}
 	time.Sleep(wait)
 	if status, err := strconv.Atoi(r.FormValue("status")); err == nil {

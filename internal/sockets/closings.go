@@ -1,0 +1,81 @@
+package sockets
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// destroyGroups are SKNLGRP_INET_TCP_DESTROY and SKNLGRP_INET6_TCP_DESTROY, as a mask.
+	destroyGroups = 1<<0 | 1<<2
+	// closingsBuffer holds the reports of some thousands of connections that close at
+	// once. The kernel lowers it to net.core.rmem_max, and allocates only what is used.
+	closingsBuffer = 8 << 20
+)
+
+// Closings receives the kernel's last report on each TCP socket that it frees, as
+// `ss --events` does. The report has the final counters, so it shows whether a server
+// replied just before it closed, which no scan can. It needs no capability.
+type Closings struct {
+	fd  int
+	buf []byte
+}
+
+// SubscribeToClosings starts the reports.
+func SubscribeToClosings() (*Closings, error) {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: destroyGroups}); err != nil {
+		_ = unix.Close(fd)
+		return nil, err
+	}
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, closingsBuffer)
+	return &Closings{fd: fd, buf: make([]byte, diagBufferSize)}, nil
+}
+
+// FD returns the descriptor, which is readable when there are reports. The caller closes it.
+func (c *Closings) FD() int { return c.fd }
+
+// Read calls visit for each report that has arrived. A connection that was reset
+// before the server accepted it has lost its counters. If the buffer has overflowed,
+// some reports are missing.
+func (c *Closings) Read(visit func(Connection)) {
+	for {
+		n, err := unix.Read(c.fd, c.buf)
+		if errors.Is(err, unix.ENOBUFS) {
+			continue
+		}
+		if err != nil {
+			return
+		}
+		_, _ = parseMessages(c.buf[:n], func(s socket) {
+			if s.remote == 0 {
+				s.counters = Counters{}
+			}
+			if s.remoteIP.IsUnspecified() { // a listener, or a marker
+				s.local = 0
+			}
+			visit(s.connection())
+		})
+	}
+}
+
+// Mark frees a socket and returns its ID. Reports come from a kernel work queue, a moment
+// after the close, so the arrival of this one shows that the queue has caught up.
+func (c *Closings) Mark() (ID, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_COOKIE)
+	return ID(cookie), err
+}
+
+// Await blocks until there is a report, or the milliseconds have passed.
+func (c *Closings) Await(millis int) {
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(c.fd), Events: unix.POLLIN}}, millis)
+}

@@ -1,0 +1,358 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/drainit/drainit/test/rig"
+)
+
+// result is what shutdown_complete says of the requests.
+type result struct {
+	Outcome string
+	Waited  int `json:"requests_waited"`
+	Cut     int `json:"requests_cut"`
+}
+
+func resultOf(t *testing.T, r *rig.Run) (got result) {
+	t.Helper()
+	r.Event("shutdown_complete")
+	for line := range strings.Lines(r.Err.String()) {
+		if strings.Contains(line, `"event":"shutdown_complete"`) {
+			rig.Must(t, json.Unmarshal([]byte(line), &got))
+		}
+	}
+	return got
+}
+
+// serving runs a script that starts a server on the port $0. With a timeout
+// of an hour, which the flags may override, a wait that goes wrong fails the test.
+func serving(t *testing.T, setup rig.Setup, script string, more ...string) (*rig.Run, string) {
+	t.Helper()
+	app := rig.Port()
+	r := rig.Start(t, rig.Spec{Setup: setup, Args: with(append(flags{"-t", "1h"}, more...), "sh", "-c", script, app)})
+	r.Out.Await("serving")
+	return r, app
+}
+
+const (
+	plainServer    = "exec puppet serve :$0"
+	bareServer     = "exec puppet serve -bare :$0"
+	gracefulServer = "exec puppet serve -graceful :$0"
+	abruptServer   = "exec puppet serve -abrupt :$0"
+)
+
+func TestRequestsFinishWithNoFlags(t *testing.T) {
+	t.Parallel()
+	needIPv6(t)
+	// Each begins a request, and returns what is left for the client to do after the stop request.
+	requests := map[string]func(*rig.Run, keepAlive) func(){
+		"a slow reply": func(r *rig.Run, c keepAlive) func() {
+			c.send("wait=3s")
+			r.Out.Await("slow request")
+			return c.served
+		},
+		"a streamed reply": func(r *rig.Run, c keepAlive) func() {
+			c.send("stream=3s&pause=100ms")
+			r.Out.Await("slow request")
+			return c.served
+		},
+		"a slow upload": func(_ *rig.Run, c keepAlive) func() {
+			c.write("PUT / HTTP/1.1\r\nHost: x\r\nContent-Length: 200\r\n\r\n")
+			return func() {
+				for range 2 {
+					time.Sleep(1500 * time.Millisecond)
+					c.write(strings.Repeat("x", 100))
+				}
+				c.served()
+			}
+		},
+	}
+	for server, c := range map[string]struct {
+		script, host string
+		exit         int
+		outcome      string
+	}{
+		"Go's handler, IPv4 to dual-stack":  {plainServer, "127.0.0.1", 143, "drained"},
+		"no handler, behind a script":       {"puppet serve -bare 127.0.0.1:$0; echo over", "127.0.0.1", 143, "drained"},
+		"a handler that exits at once, ::1": {"exec puppet serve -abrupt [::1]:$0", "[::1]", 0, "clean"},
+	} {
+		for request, begin := range requests {
+			parallel(t, server+"/"+request, func(t *testing.T) {
+				r, app := serving(t, rig.Setup{}, c.script)
+				client := connect(t, c.host+":"+app)
+				finish := begin(r, client)
+				r.Signal(syscall.SIGTERM)
+				finish()
+				rig.Must(t, client.Close())
+				r.Exits(c.exit)
+				rig.Equal(t, "result", resultOf(t, r), result{c.outcome, 1, 0})
+			})
+		}
+	}
+}
+
+func TestRequestsThatAreHardToSeeFinish(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		script string
+		flags  flags
+		begin  func(keepAlive)
+	}{
+		"in the accept queue": {"exec puppet serve -accept-after 3s :$0", nil, func(c keepAlive) { c.send("") }},
+		"older than the wait is long": {plainServer, flags{"-t", "8s"}, func(c keepAlive) {
+			c.send("wait=6s")
+			time.Sleep(4200 * time.Millisecond)
+		}},
+		"in the same tick as the last reply": {plainServer, nil, func(c keepAlive) {
+			for range 20 {
+				c.send("")
+				c.served()
+			}
+			c.send("wait=3s")
+		}},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			r, app := serving(t, rig.Setup{}, c.script, c.flags...)
+			client := connect(t, "127.0.0.1:"+app)
+			c.begin(client)
+			r.Signal(syscall.SIGTERM)
+			client.served()
+			rig.Must(t, client.Close())
+			r.Exits(143)
+			rig.Equal(t, "outcome", resultOf(t, r).Outcome, "drained")
+		})
+	}
+}
+
+// keyPair writes httptest's certificate and key to a file, and returns a configuration that trusts them.
+func keyPair(t *testing.T) (path string, trust *tls.Config) {
+	t.Helper()
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	rig.Must(t, err)
+	text := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})) +
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	trust = &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+	trust.RootCAs.AddCert(server.Certificate())
+	return rig.WriteFile(t, rig.Dir(t), "pair.pem", text, 0o644), trust
+}
+
+// The connection is one that a pool has used before. In the tick of a handshake, the kernel cannot always tell who spoke last.
+func TestRequestsOverTLSAndHTTP2Finish(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		scheme, proto string
+		enable        func(*http.Protocols, bool)
+	}{
+		"TLS": {"https", "HTTP/1.1", (*http.Protocols).SetHTTP1},
+		"h2":  {"https", "HTTP/2.0", (*http.Protocols).SetHTTP2},
+		"h2c": {"http", "HTTP/2.0", (*http.Protocols).SetUnencryptedHTTP2},
+	} {
+		for _, query := range []string{"wait=3s", "stream=3s&pause=100ms"} {
+			parallel(t, name+"/"+query, func(t *testing.T) {
+				script, transport := plainServer, &http.Transport{Protocols: new(http.Protocols)}
+				c.enable(transport.Protocols, true)
+				defer transport.CloseIdleConnections()
+				if c.scheme == "https" {
+					var path string
+					path, transport.TLSClientConfig = keyPair(t)
+					script = "exec puppet serve -tls " + path + " :$0"
+				}
+				r, app := serving(t, rig.Setup{}, script)
+				get := func(query string) string {
+					response, err := (&http.Client{Transport: transport}).Get(c.scheme + "://127.0.0.1:" + app + "/?" + query)
+					if err != nil {
+						return err.Error()
+					}
+					defer response.Body.Close()
+					body, _ := io.ReadAll(response.Body)
+					return response.Proto + " " + strings.TrimLeft(string(body), ".")
+				}
+				rig.Equal(t, "first reply", get("wait=100ms"), c.proto+" served")
+				time.Sleep(50 * time.Millisecond) // some ticks
+				reply := make(chan string, 1)
+				go func() { reply <- get(query) }()
+				r.Out.Await("slow request")
+				r.Stops(143)
+				rig.Equal(t, "reply", rig.Receive(t, "the reply", reply), c.proto+" served")
+				rig.Equal(t, "outcome", resultOf(t, r).Outcome, "drained")
+			})
+		}
+	}
+}
+
+func TestIdleConnectionsAreNeitherAwaitedNorCut(t *testing.T) {
+	t.Parallel()
+	r, app := serving(t, rig.Setup{}, plainServer)
+	connect(t, "127.0.0.1:"+app) // never used
+	for i := range 50 {
+		client := connect(t, "127.0.0.1:"+app)
+		for range 1 + i%5 {
+			client.send("")
+			client.served()
+		}
+	}
+	r.Stops(143)
+	rig.Equal(t, "result", resultOf(t, r), result{"drained", 0, 0})
+	r.Err.Lacks(`"severity":"WARNING"`)
+}
+
+// The old request would hold the signal back for half an hour.
+func TestGracefulServerGetsItsSignalWhileSlowRequestsKeepComing(t *testing.T) {
+	t.Parallel()
+	r, app := serving(t, rig.Setup{}, gracefulServer)
+	replies := []<-chan rig.Reply{rig.GetLater(app, "/until-stopped")}
+	r.Out.Await("slow request")
+	r.Signal(syscall.SIGTERM)
+	r.Err.Await("still_waiting")
+	replies = append(replies, rig.GetLater(app, "/until-stopped"))
+	r.Exits(0)
+	for _, reply := range replies {
+		rig.Equal(t, "reply", rig.Receive(t, "the reply", reply).Body, "served")
+	}
+	r.Err.Has("since new ones keep coming", "stop_signal_sent")
+	rig.Equal(t, "result", resultOf(t, r), result{"clean", 1, 0})
+}
+
+func TestRequestsThatAreCutAreCounted(t *testing.T) {
+	t.Parallel()
+	const hang = "wait=1h"
+	for name, c := range map[string]struct {
+		script string
+		flags  flags
+		query  string
+		exit   int
+		want   result
+	}{
+		"the wait runs out":               {plainServer, flags{"-t", "3s"}, hang, 143, result{"cut", 3, 3}},
+		"a stream outlasts the wait":      {plainServer, flags{"-t", "4s"}, "stream=1h&pause=200ms", 143, result{"cut", 3, 3}},
+		"the same, and the exit code 0":   {abruptServer, flags{"-t", "4s"}, "stream=1h&pause=200ms", 0, result{"unknown", 3, 0}},
+		"no wait, and the exit code is 0": {abruptServer, flags{"--drain-connections", " None"}, hang, 0, result{"cut", 0, 3}},
+		"behind a script":                 {"puppet serve :$0; echo over", flags{"--drain-connections", "none"}, hang, 143, result{"cut", 0, 3}},
+		"a chosen signal":                 {bareServer, flags{"--stop-signal", "TERM"}, hang, 143, result{"cut", 0, 3}},
+		"a stop command":                  {abruptServer, flags{"--stop-command", "sh -c 'kill $DRAINIT_SERVICE_PID'"}, hang, 0, result{"cut", 0, 3}},
+		"in the accept queue":             {"exec puppet serve -abrupt -accept-after 1h :$0", flags{"--drain-connections", "none"}, "", 0, result{"cut", 0, 3}},
+		"SIGKILL":                         {gracefulServer, flags{"-t", "2s"}, hang, 137, result{"killed", 3, 3}},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			r, app := serving(t, rig.Setup{}, c.script, c.flags...)
+			for range 3 {
+				connect(t, "127.0.0.1:"+app).send(c.query)
+			}
+			if c.query != "" {
+				r.Out.AwaitCount("slow request", 3)
+			}
+			r.Stops(c.exit)
+			rig.Equal(t, "result", resultOf(t, r), c.want)
+		})
+	}
+}
+
+// Only the kernel's last report on the socket shows the reply. make soak runs 200 rounds.
+func TestServerThatAnswersJustBeforeItExitsCutsNothing(t *testing.T) {
+	t.Parallel()
+	for round := range rounds(20) {
+		r, app := serving(t, rig.Setup{}, gracefulServer, "--drain-connections", "none")
+		reply := rig.GetLater(app, fmt.Sprintf("/until-stopped?wait=%dms", round%4))
+		r.Out.Await("slow request")
+		r.Stops(0)
+		rig.Equal(t, "reply", rig.Receive(t, "the reply", reply).Body, "served")
+		rig.Equal(t, "result", resultOf(t, r), result{"clean", 0, 0})
+	}
+}
+
+// Each has an unanswered request, which would hold the signal back for half an hour.
+func TestRequestsThatAreNotTheServicesAreIgnored(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ port, program string }{
+		"a database, by its name":       {rig.Port(), "redis-server"},
+		"a broker, by its port":         {"5672", "broker"},
+		"the port of another container": {rig.Port(), ""},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			args := flags{"serve", "-abrupt", ":" + c.port}
+			var r, server *rig.Run
+			if c.program == "" {
+				server = rig.Start(t, rig.Spec{Program: "puppet", Args: args})
+				r = rig.Drain(t, "-t", "1h", "puppet", "serve", "-abrupt", ":"+rig.Port())
+			} else {
+				program := filepath.Join(rig.Dir(t), c.program)
+				rig.Must(t, os.Symlink(rig.Puppet(), program))
+				r = rig.Drain(t, with(flags{"-t", "1h"}, append(flags{program}, args...)...)...)
+				server = r
+			}
+			r.Out.Await("serving")
+			server.Out.Await("serving")
+			connect(t, "127.0.0.1:"+c.port).send("wait=1h")
+			server.Out.Await("slow request")
+			r.Stops(0)
+			rig.Equal(t, "result", resultOf(t, r), result{"clean", 0, 0})
+		})
+	}
+}
+
+// Without sock_diag, as in gVisor, an idle connection looks like a slow request.
+func TestRequestsWithoutSockDiag(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		script, query string
+		want          result
+	}{
+		"no handler: the wait is for the close": {bareServer, "wait=3s", result{"drained", 1, 0}},
+		"a handler: no wait, and no claim":      {plainServer, "wait=1h", result{"unknown", 0, 0}},
+		"no connection":                         {plainServer, "", result{"drained", 0, 0}},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			r, app := serving(t, rig.Setup{NoDiag: true}, c.script)
+			var reply <-chan rig.Reply
+			if c.query != "" {
+				reply = rig.GetLater(app, "/?"+c.query)
+				r.Out.Await("slow request")
+			}
+			r.Stops(143)
+			rig.Equal(t, "result", resultOf(t, r), c.want)
+			if c.want.Waited > 0 {
+				rig.Equal(t, "reply", rig.Receive(t, "the reply", reply).Body, "served")
+			}
+		})
+	}
+}
+
+func TestEndpointsShowTheRequestsInFlightDuringAStop(t *testing.T) {
+	t.Parallel()
+	for name, more := range map[string]flags{"in the wait": nil, "in a delay": {"--drain-delay", "20m"}, "after the signal": {"--drain-connections", "none"}} {
+		parallel(t, name, func(t *testing.T) {
+			health := rig.Port()
+			r, app := serving(t, rig.Setup{}, gracefulServer, append(more, "--health-addr", health)...)
+			idle := connect(t, "127.0.0.1:"+app)
+			idle.send("")
+			idle.served()
+			for range 2 {
+				connect(t, "127.0.0.1:"+app).send("wait=1h")
+			}
+			r.Out.AwaitCount("slow request", 2)
+			if running := rig.Get(health, "/status").Body + rig.Get(health, "/metrics").Body; strings.Contains(running, "requests_in_flight") {
+				t.Fatal("a count is shown before the stop: " + running)
+			}
+			r.Signal(syscall.SIGTERM)
+			rig.Eventually(t, "both counts", func() bool {
+				return strings.Contains(rig.Get(health, "/status").Body, `"requests_in_flight":2`) &&
+					strings.Contains(rig.Get(health, "/metrics").Body, "\ndrainit_requests_in_flight 2\n")
+			})
+		})
+	}
+}
