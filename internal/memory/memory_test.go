@@ -168,17 +168,21 @@ func TestWatch(t *testing.T) {
 	}
 
 	m.write("memory.max", "max\n")
-	if n := testing.AllocsPerRun(10, w.look); n != 0 {
-		t.Errorf("a look allocates %v times", n)
+	if n := testing.AllocsPerRun(10, w.check); n != 0 {
+		t.Errorf("a reading allocates %v times", n)
 	}
 }
 
-func TestActiveCacheIsWhatNobodyMaps(t *testing.T) {
+func TestCacheIsUnmappedFilesAndReclaimableKernelMemory(t *testing.T) {
 	for _, m := range []machine{
 		newMachine(t, "0::/\n", map[string]string{"memory.current": mib(90),
 			"memory.stat": "file_mapped " + mib(5) + "inactive_file " + mib(10) + "active_file " + mib(65)}),
 		newMachine(t, "4:memory:/\n", map[string]string{"memory/memory.usage_in_bytes": mib(90),
 			"memory/memory.stat": "active_file 1\ntotal_mapped_file " + mib(5) + "total_inactive_file " + mib(10) + "total_active_file " + mib(65)}),
+		newMachine(t, "0::/\n", map[string]string{"memory.current": mib(80),
+			"memory.stat": "active_file " + mib(10) + "slab_reclaimable " + mib(50) + "slab_unreclaimable " + mib(15) + "slab " + mib(65)}),
+		newMachine(t, "4:memory:/\n", map[string]string{"memory/memory.usage_in_bytes": mib(80),
+			"memory/memory.stat": "total_active_file " + mib(10), "memory/memory.kmem.usage_in_bytes": mib(50)}),
 	} {
 		for mark, want := range map[string]bool{"20Mi": true, "21Mi": false} {
 			reached := false
@@ -186,8 +190,8 @@ func TestActiveCacheIsWhatNobodyMaps(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			w.look()
-			w.look()
+			w.check()
+			w.check()
 			if reached != want {
 				t.Errorf("%s reached: %t, at %+v", mark, reached, w.meter.Read())
 			}
@@ -195,7 +199,7 @@ func TestActiveCacheIsWhatNobodyMaps(t *testing.T) {
 	}
 }
 
-func TestLooksQuickenNearTheMark(t *testing.T) {
+func TestReadingsQuickenNearTheMark(t *testing.T) {
 	for headroom, want := range map[int64]time.Duration{
 		unlimited: longestPause, 1 << 30: time.Second, 128 << 20: 125 * time.Millisecond, 1 << 20: shortestPause, -1 << 30: shortestPause,
 	} {

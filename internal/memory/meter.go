@@ -18,7 +18,8 @@ type Usage struct {
 	// pages. The kubelet counts the same way.
 	WorkingSet int64
 	// Cache is the part of the working set that the kernel would drop before it
-	// killed: files that were read twice, or written and read, and are not mapped.
+	// killed anything: active file pages that no process has mapped, and the
+	// kernel's own caches of names and inodes.
 	Cache int64
 	// Limit is the lowest of the group's and of those above it, or zero for none.
 	Limit int64
@@ -27,10 +28,10 @@ type Usage struct {
 // Meter reads a group's usage without allocating. It keeps its files open, so
 // it still works when descriptors have run out.
 type Meter struct {
-	usage, stat int
-	limits      []int
-	names       layout
-	buf         [8192]byte
+	usage, stat, kernel int
+	limits              []int
+	names               layout
+	buf                 [8192]byte
 }
 
 // Open returns a meter, or says why the group cannot be read.
@@ -45,6 +46,7 @@ func (g Group) Open() (*Meter, error) {
 	}
 	m := &Meter{usage: usage, names: g.layout}
 	m.stat, _ = open(g.dir + "/memory.stat") // without it, all usage counts
+	m.kernel, _ = open(g.dir + g.kernelFile)
 	for dir := g.dir; len(dir) >= len(g.mount); dir = path.Dir(dir) {
 		if fd, err := open(dir + g.limit); err == nil {
 			m.limits = append(m.limits, fd)
@@ -55,7 +57,7 @@ func (g Group) Open() (*Meter, error) {
 
 // Close closes the meter's files.
 func (m *Meter) Close() {
-	for _, fd := range append(m.limits, m.usage, m.stat) {
+	for _, fd := range append(m.limits, m.usage, m.stat, m.kernel) {
 		_ = unix.Close(fd)
 	}
 }
@@ -69,6 +71,7 @@ func (m *Meter) Read() Usage {
 	cache := max(number(stat, m.names.active, 0)-number(stat, m.names.mapped, 0), 0)
 	// Only v1 has this line. It covers groups that are not mounted here, such as an ECS task's.
 	limit := number(stat, "hierarchical_memory_limit ", unlimited)
+	cache += number(m.text(m.kernel), m.names.kernelLine, 0)
 	// The files are not read at one instant. Cache that comes or goes between
 	// them is in one figure alone, and the lower usage is the one without it.
 	usage := min(before, number(m.text(m.usage), "", 0))

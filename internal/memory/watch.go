@@ -8,7 +8,7 @@ import (
 	"github.com/drainit/drainit/internal/poll"
 )
 
-// The kernel has no event for a working set, so it is polled: the next look
+// The kernel has no event for a working set, so it is polled: the next reading
 // comes when a process that touches new memory flat out could be at the mark.
 const (
 	fastestGrowth = 1 << 30 // bytes a second
@@ -45,23 +45,23 @@ func (g Group) Watch(loop *poll.Loop, mark Mark, reached func(Reached)) (*Watch,
 		return nil, fmt.Errorf("cannot use --stop-at-memory: %w", err)
 	}
 	w := &Watch{meter: meter, mark: mark, reached: reached}
-	w.timer = loop.NewTimer(w.look)
+	w.timer = loop.NewTimer(w.check)
 	return w, nil
 }
 
-// Start takes the first look on the loop's next turn.
+// Start takes the first reading on the loop's next turn.
 func (w *Watch) Start() { w.timer.After(0) }
 
-// Stop ends the looks.
+// Stop ends the readings.
 func (w *Watch) Stop() { w.timer.Stop() }
 
-func (w *Watch) look() {
+func (w *Watch) check() {
 	usage := w.meter.Read()
 	mark := w.mark.under(usage.Limit)
 	headroom := mark - (usage.WorkingSet - usage.Cache)
 	over := headroom <= 0
 	// Pages that are being reclaimed are charged but on no list, so a full cache
-	// can look like working set for an instant. A second look must agree.
+	// can look like working set for an instant. A second reading must agree.
 	if over && w.wasOver {
 		w.reached(Reached{usage, mark})
 		return

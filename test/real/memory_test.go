@@ -68,7 +68,17 @@ busybox sleep 1
 read used < $USAGE
 [ $used -gt $((56 << 20)) ] && echo "the cache is full"`
 
-func TestFullPageCacheIsLeftAlone(t *testing.T) {
+// fillKernelCache looks up files that do not exist, until the kernel's record of
+// those names takes 24 MiB. Long names fill it sooner.
+const fillKernelCache = `name=/data/$(printf %0240d 0) n=0 used=0
+while [ $used -lt $((24 << 20)) ] && [ $n -lt 500000 ]; do
+	[ -e $name$((n += 1)) ]
+	[ $((n % 1000)) = 0 ] && read used < $USAGE
+done
+busybox sleep 1
+[ $n -lt 500000 ] && echo "the cache is full"`
+
+func TestFullCacheIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	p := newPodman(t)
 	p.build("FROM scratch\nCOPY drainit /\nENV PATH=/\n")
@@ -76,11 +86,13 @@ func TestFullPageCacheIsLeftAlone(t *testing.T) {
 	if _, err := os.Stat(usage); err != nil {
 		usage = "/sys/fs/cgroup/memory.current"
 	}
-	r := p.start("--network", "none", "--memory", "64m", "-v", diskDir(t)+":/data", "-v", "/bin/busybox:/busybox:ro", "-e", "USAGE="+usage,
-		"test", "drainit", "--stop-at-memory", "75%", "--", "busybox", "sh", "-c", fillCache)
-	r.Exits(0)
-	r.Out.Has("the cache is full")
-	r.Err.Lacks("memory_high")
+	for mark, script := range map[string]string{"75%": fillCache, "25%": fillKernelCache} {
+		r := p.start("--replace", "--network", "none", "--memory", "64m", "-v", diskDir(t)+":/data", "-v", "/bin/busybox:/busybox:ro", "-e", "USAGE="+usage,
+			"test", "drainit", "--stop-at-memory", mark, "--", "busybox", "sh", "-c", script)
+		r.Exits(0)
+		r.Out.Has("the cache is full")
+		r.Err.Lacks("memory_high")
+	}
 }
 
 // machineInit runs each case as PID 1 of a namespace, in a group set up as the
@@ -104,6 +116,7 @@ try() {
 try control 64M --repeat -- sh /leaking-job
 try leak 64M --stop-at-memory 75% --repeat -- sh /leaking-job
 try cache 64M --stop-at-memory 75% -- sh /fill-cache
+try names 64M --stop-at-memory 25% -- sh /fill-kernel-cache
 try unlimited max --stop-at-memory 75% -- echo started
 poweroff -f
 `
@@ -121,7 +134,7 @@ func TestMemoryOnCgroupV2(t *testing.T) {
 	run(t, root, "mkdir", "bin", "dev", "proc", "sys", "data", "leak")
 	run(t, root, "cp", "/bin/busybox", "bin")
 	run(t, rig.Source("."), "make", "-s", "build", "GOARCH=amd64", "BIN="+root+"/bin/drainit")
-	for name, text := range map[string]string{"init": machineInit, "leaking-job": leakingJob, "fill-cache": fillCache} {
+	for name, text := range map[string]string{"init": machineInit, "leaking-job": leakingJob, "fill-cache": fillCache, "fill-kernel-cache": fillKernelCache} {
 		rig.WriteFile(t, root, name, text, 0o755)
 	}
 	run(t, root, "sh", "-c", `find . | busybox cpio -o -H newc > "$0"`, dir+"/initrd")
@@ -150,6 +163,7 @@ func TestMemoryOnCgroupV2(t *testing.T) {
 	rig.Equal(t, "jobs cut", cut(leak), 0)
 
 	rig.InOrder(t, result("cache"), "the cache is full", "exit 0.")
+	rig.InOrder(t, result("names"), "the cache is full", "exit 0.")
 	rig.InOrder(t, result("unlimited"), "no memory limit", "exit 125.")
 	vm.Exits(0)
 }
