@@ -65,7 +65,7 @@ type Monitor struct {
 	changed   func(*Check)
 	beenReady bool
 	stopped   bool
-	watchdog  error // nil if WATCHDOG=1 has arrived since the last look
+	watchdog  error // nil if WATCHDOG=1 has arrived since the last check
 }
 
 // NewMonitor returns a monitor that calls changed when a check flips.
@@ -86,8 +86,8 @@ func (m *Monitor) Add(role Role, target Target) {
 	m.Checks, m.byRole[role] = append(m.Checks, c), append(m.byRole[role], c)
 
 	if target.Kind == Heartbeat {
-		// Age is counted in looks and not read from a clock, so time during
-		// which drainit was paused or had no CPU counts as a single look.
+		// Age is counted in runs of the check and not read from a clock, so time
+		// during which drainit was paused or had no CPU counts as a single run.
 		c.allowed = int(max((m.timing.HeartbeatAge+c.interval-1)/c.interval, 4))
 		c.interval = m.timing.HeartbeatAge / time.Duration(c.allowed)
 	}
@@ -163,6 +163,24 @@ func (m *Monitor) Failing(role Role) *Check {
 	return nil
 }
 
+// Dormant returns the first live check that cannot fail until the service has been ready, or nil.
+func (m *Monitor) Dormant() *Check {
+	for _, c := range m.byRole[Liveness] {
+		if m.isDormant(c) {
+			return c
+		}
+	}
+	return nil
+}
+
+// isDormant spares a service that is still loading.
+func (m *Monitor) isDormant(c *Check) bool {
+	if c.Role != Liveness || m.beenReady {
+		return false
+	}
+	return !m.MayNeverBeReady || c.Kind != Heartbeat && c.passes == 0
+}
+
 // Notified takes a message from the service's sd_notify socket.
 func (m *Monitor) Notified(message Message) {
 	if message.Watchdog {
@@ -186,11 +204,12 @@ func (m *Monitor) record(c *Check, err error) {
 		return
 	}
 	was := c.Passing
-	switch c.Err = err; {
+	c.Err = err
+	switch {
 	case err == nil:
 		c.Passing, c.failuresInARow = true, 0
 		c.passes++
-	case c.Role == Liveness && c.Kind != Heartbeat && !m.beenReady && c.passes == 0: // the service may still be loading
+	case m.isDormant(c) && c.Kind != Heartbeat: // WATCHDOG=trigger counts at any time
 	default:
 		c.failuresInARow++
 		c.failures++

@@ -105,7 +105,8 @@ func (c *checks) acceptNotify(env environ.Env) (environ.Env, error) {
 }
 
 func (c *checks) start() {
-	if c.startedAt = c.loop.Now(); c.monitor != nil {
+	c.startedAt = c.loop.Now()
+	if c.monitor != nil {
 		c.monitor.Start()
 	}
 	if c.failing(health.Readiness) == nil {
@@ -117,17 +118,9 @@ func (c *checks) start() {
 
 func (c *checks) stop() {
 	c.manager.send("STOPPING=1")
-	if c.unready.Stop(); c.monitor != nil {
+	c.unready.Stop()
+	if c.monitor != nil {
 		c.monitor.Stop()
-	}
-}
-
-// explainUnready logs why the service is not ready yet, at doubling intervals.
-// No state changes in that time, and Kubernetes does not show a probe's body.
-func (c *checks) explainUnready() {
-	if !c.announced {
-		c.log.Info(logging.WaitingFor, "not ready yet: "+describeCheck(c.failing(health.Readiness)))
-		c.unready.After(c.loop.Now() - c.startedAt)
 	}
 }
 
