@@ -28,17 +28,24 @@ func (v *View) KillTree(pid int) {
 // be called as soon as the helper is reaped, while its number is still its group's.
 func (v *View) KillLeftovers(helper reaper.Exit) {
 	_ = Send(-helper.PID, syscall.SIGKILL)
-	if v.blind() {
+	if v.blind() || helper.Mark == 0 {
+		return
+	}
+	if !v.children.Adopts() { // its orphans have gone to the container's PID 1
+		left, _ := procfs.Tree(func(p process.Process) bool { return v.children.MarkOf(p.PID) == helper.Mark })
+		for _, p := range left {
+			_ = sendTo(p, syscall.SIGKILL)
+		}
 		return
 	}
 	for pid := range v.own.All() {
-		if !v.children.Started(pid) && v.children.RoleOf(pid) == helper.Role {
+		if !v.children.Started(pid) && v.children.MarkOf(pid) == helper.Mark {
 			v.KillTree(pid)
 		}
 	}
 }
 
-// KillAll kills every descendant. A process may fork between a look and the
+// KillAll kills every descendant. A process may fork between a scan and the
 // signal, so it must be repeated until none is left. A signal to a group or to
 // everyone has no such gap.
 func (v *View) KillAll() {
@@ -69,7 +76,8 @@ func (v *View) kill(p process.Process) bool {
 
 // Abandon keeps a helper from starting, or else kills it with all that it started.
 func (v *View) Abandon(helper *reaper.Child) {
-	if helper.Cancel(); helper.PID() != 0 {
+	helper.Cancel()
+	if helper.PID() != 0 {
 		v.KillTree(helper.PID())
 	}
 }

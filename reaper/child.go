@@ -29,8 +29,8 @@ type Stdio [3]int
 // Null in a Stdio stands for /dev/null.
 const Null = -1
 
-// Events are the news of a child. Any but Failed and Exited may be nil. Each
-// start ends in one of those two, unless it is cancelled before the fork.
+// Events are callbacks for a child's fork, exec and exit. Each start ends in Failed
+// or Exited, unless it is cancelled before the fork. The others may be nil.
 type Events struct {
 	Forked  func(pid int)
 	Started func(pid int) // it has executed its command
@@ -44,6 +44,7 @@ type Child struct {
 	reaper  *Reaper
 	command Command
 	events  Events
+	mark    Mark
 	stdio   Stdio
 
 	launch    program.Launch
@@ -58,7 +59,7 @@ type Child struct {
 
 // Child returns a child that has not been started.
 func (r *Reaper) Child(command Command, events Events) *Child {
-	c := &Child{reaper: r, command: command, events: events}
+	c := &Child{reaper: r, command: command, events: events, mark: r.newMark(command.Role)}
 	c.onReport = c.readReport
 	return c
 }
@@ -99,8 +100,9 @@ func (c *Child) search(find func() (program.Launch, error)) {
 			return
 		}
 		c.reaper.searching--
-		if c.launch = launch; err == nil {
-			c.image, err = newImage(launch, c.command)
+		c.launch = launch
+		if err == nil {
+			c.image, err = newImage(launch, c.command, c.mark)
 		}
 		if err != nil {
 			c.events.Failed(err)
@@ -112,7 +114,8 @@ func (c *Child) search(find func() (program.Launch, error)) {
 
 func (c *Child) fork() {
 	for fd, from := range c.stdio {
-		if c.image.stdio[fd] = from; from == Null {
+		c.image.stdio[fd] = from
+		if from == Null {
 			c.image.stdio[fd] = c.reaper.openNull()
 		}
 	}
@@ -122,7 +125,8 @@ func (c *Child) fork() {
 		if err = c.reaper.loop.Watch(report[0], poll.Readable, c.onReport); err == nil {
 			c.pid, err = c.image.fork(report[1])
 		}
-		if _ = unix.Close(report[1]); err != nil {
+		_ = unix.Close(report[1])
+		if err != nil {
 			c.reaper.loop.Close(report[0])
 		}
 	}
@@ -162,7 +166,8 @@ func (c *Child) readReport() {
 		return
 	}
 	c.reaper.loop.Close(c.report)
-	if c.report = 0; n == 0 && c.events.Started != nil {
+	c.report = 0
+	if n == 0 && c.events.Started != nil {
 		c.events.Started(c.pid)
 	}
 }
@@ -171,7 +176,7 @@ func (c *Child) ended(e Exit) {
 	c.readReport()
 	delete(c.reaper.started, e.PID)
 	c.pid = 0
-	e.Role, e.Adopted, e.Failed = c.command.Role, false, c.refusal.errno != 0
+	e.Role, e.Mark, e.Adopted, e.Failed = c.command.Role, c.mark, false, c.refusal.errno != 0
 	c.reaper.reaped(e)
 	if !e.Failed {
 		c.events.Exited(e)
@@ -195,7 +200,7 @@ func Exec(c Command) error {
 	launch, err := program.Prepare(c.Args, c.Env, c.Dir)
 	for err == nil {
 		var image *image
-		if image, err = newImage(launch, c); err == nil {
+		if image, err = newImage(launch, c, 0); err == nil {
 			launch, err = image.exec().retry(launch, c.Dir)
 		}
 	}

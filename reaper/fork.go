@@ -31,6 +31,7 @@ type image struct {
 	terminal  int
 	helper    bool
 	orphans   bool // see spareOrphans
+	resource  int  // the limit that holds the mark
 	mark      unix.Rlimit
 	parent    uintptr
 	inherited boot.State
@@ -44,8 +45,9 @@ type failure struct {
 	inChdir bool
 }
 
-func newImage(launch program.Launch, c Command) (*image, error) {
-	p := &image{terminal: c.Terminal, helper: c.Role.IsHelper(), mark: c.Role.mark(), parent: uintptr(os.Getpid()), inherited: boot.Inherited}
+func newImage(launch program.Launch, c Command, mark Mark) (*image, error) {
+	p := &image{terminal: c.Terminal, helper: c.Role.IsHelper(), parent: uintptr(os.Getpid()), inherited: boot.Inherited}
+	p.resource, p.mark = mark.limit()
 	var errs [4]error
 	if c.Dir != "" {
 		p.dir, errs[0] = syscall.BytePtrFromString(c.Dir)
@@ -56,7 +58,8 @@ func newImage(launch program.Launch, c Command) (*image, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	if p.childEnv = p.env; c.Role == Service {
+	p.childEnv = p.env
+	if c.Role == Service {
 		p.renameInChild(c.Env)
 		p.orphans = isGVisor()
 	}
@@ -89,7 +92,8 @@ func (p *image) fork(report int) (int, error) {
 	// A blocked SIGTTOU also lets the child take the terminal.
 	mask := boot.SetMask(^sigset.Set(0))
 	pid, errno := p.forkAndExec(report)
-	if boot.SetMask(mask); errno != 0 {
+	boot.SetMask(mask)
+	if errno != 0 {
 		return 0, errno
 	}
 	return int(pid), nil
@@ -145,7 +149,7 @@ func (p *image) detach() bool {
 	if p.helper { // its orphans stay below it while it lives, and can be killed with it
 		call(unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1)
 	}
-	_, _, _ = syscall.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, uintptr(unsafe.Pointer(&p.mark)), 0, 0, 0)
+	_, _, _ = syscall.RawSyscall6(unix.SYS_PRLIMIT64, 0, uintptr(p.resource), uintptr(unsafe.Pointer(&p.mark)), 0, 0, 0)
 	for _, digits := range p.pidDigits {
 		writeNumber(digits, self)
 	}

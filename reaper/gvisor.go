@@ -10,7 +10,7 @@ import (
 // gVisor counts a process group's parents outside it. It subtracts one for each
 // adopted member that is reaped, without having added one at the adoption. While
 // the count is exactly zero, any exit makes it send SIGHUP to a group that has a
-// stopped member, as a held wrapper is. So the service begins by leaving two
+// stopped member, as a paused wrapper is. So the service begins by leaving two
 // orphans, which take the count below zero for good.
 const spareOrphans = 2
 

@@ -30,9 +30,13 @@ const (
 // Exit is the end of one child.
 type Exit struct {
 	exit.Status
-	PID     int
-	Name    string // of an adopted process, after Identify
-	Role    Role
+	PID int
+	// For an adopted process, these four are known only if it failed, or after Identify.
+	Name string
+	Age  time.Duration // of an adopted process alone
+	Role Role
+	Mark Mark
+
 	Adopted bool
 	Killed  bool // by drainit
 	Failed  bool // to execute its command, so it never ran
@@ -50,6 +54,7 @@ type Reaper struct {
 	searching int  // children that are not forked yet
 	childless bool // as the last wait found, with no fork since
 	identify  bool
+	lastMark  Mark
 	null      int // /dev/null, once it is open
 
 	timer     *poll.Timer
@@ -81,8 +86,8 @@ func (r *Reaper) HasChildren() bool { return !r.childless || r.searching > 0 }
 // Notice must be called for each SIGCHLD.
 func (r *Reaper) Notice() { r.timer.At(0) }
 
-// Identify makes each later Exit of an adopted process carry its role and name.
-// That costs several system calls, which only a stop has any use for.
+// Identify makes each later Exit of an adopted process say who it was, even if it
+// exited 0. That costs several system calls, which only a stop has any use for.
 func (r *Reaper) Identify() { r.identify = true }
 
 // NoteKilled records that drainit has sent SIGKILL to a descendant.
@@ -109,17 +114,21 @@ func (r *Reaper) Collect() {
 }
 
 func (r *Reaper) collectOne() bool {
-	e := Exit{PID: anyChild, Adopted: true}
-	if pid := r.peek(); pid > 0 {
-		p, _ := procfs.Read(pid)
-		e.PID, e.Name, e.Role = pid, p.Name, r.RoleOf(pid)
-	} else if pid == 0 {
+	e := Exit{Adopted: true}
+	next, failed := peek()
+	if next == 0 {
+		r.childless = false
 		return false
+	}
+	e.PID = next
+	if next != anyChild && (r.identify || failed && !r.Started(next)) {
+		r.describe(&e)
 	}
 	var raw syscall.WaitStatus
 	// It never blocks, so the scheduler need not hear of it, and wake threads for nothing.
 	pid, _, errno := unix.RawSyscall6(unix.SYS_WAIT4, uintptr(e.PID), uintptr(unsafe.Pointer(&raw)), unix.WNOHANG|unix.WUNTRACED|unix.WALL, 0, 0, 0)
-	switch r.childless = errno == unix.ECHILD; {
+	r.childless = errno == unix.ECHILD
+	switch {
 	case errno != 0:
 		return false
 	case pid == 0:
@@ -139,21 +148,33 @@ func (r *Reaper) collectOne() bool {
 	return true
 }
 
+// describe fills in who a zombie was.
+func (r *Reaper) describe(e *Exit) {
+	e.Mark = r.MarkOf(e.PID)
+	e.Role = e.Mark.Role()
+	if procfs.Usable() {
+		e.Name, e.Age = procfs.NameAndAge(e.PID)
+	}
+}
+
 // peek returns a child that has something to report and leaves it a zombie,
 // which can still be asked who it was. It returns zero if there is none, and
 // anyChild if it does not know: waitid may be denied.
-func (r *Reaper) peek() int {
+func peek() (pid int, failed bool) {
 	var info struct {
-		_   [3]int32
-		_   [0]uintptr // the union is aligned for a pointer
-		pid int32
-		_   [128]byte
+		_            [3]int32
+		_            [0]uintptr // the union is aligned for a pointer
+		pid          int32
+		_            uint32
+		codeOrSignal int32
+		_            [128]byte
 	}
 	const options = unix.WEXITED | unix.WSTOPPED | unix.WNOHANG | unix.WNOWAIT | unix.WALL
-	if !r.identify || unix.Waitid(unix.P_ALL, 0, (*unix.Siginfo)(unsafe.Pointer(&info)), options, nil) != nil {
-		return anyChild
+	_, _, errno := unix.RawSyscall6(unix.SYS_WAITID, unix.P_ALL, 0, uintptr(unsafe.Pointer(&info)), options, 0, 0)
+	if errno != 0 {
+		return anyChild, false
 	}
-	return int(info.pid)
+	return int(info.pid), info.codeOrSignal != 0
 }
 
 // mute turns SIGCHLD off or back on. It uses the default action, which discards

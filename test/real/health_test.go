@@ -120,9 +120,7 @@ stop_during(late, "0", {"KUBERNETES_SERVICE_HOST": "kubernetes.invalid"})
 
 func TestTrafficUnderGVisor(t *testing.T) {
 	t.Parallel()
-	rig.NeedRoot(t)
-	r := rig.Start(t, rig.Spec{Program: rig.Need(t, "runsc"), Args: words{"--root", rig.Dir(t), "--network", "none", "--ignore-cgroups",
-		"do", rig.Need(t, "/usr/bin/python3"), "-c", gVisorTraffic, rig.Drainit()}})
+	r := startInGVisor(t, rig.Need(t, "/usr/bin/python3"), "-c", gVisorTraffic, rig.Drainit())
 	r.Exits(0)
 	r.Out.Has("queued: served served served served 143", "late: served 143")
 	r.Err.Has("traffic has moved")
