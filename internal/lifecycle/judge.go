@@ -207,6 +207,8 @@ func (j judge) subordinate(e Ending) Reason {
 	case e.Listens: // a server's worker, whose requests are counted with its parent's
 	case e.Unknown:
 		return CodeHidden
+	case j.failed(e) && e.Code() < 128: // a higher code may only report the signal that the manager chose
+		return ExitedBadly
 	case diedOfSignal && e.Handler == process.NoHandler:
 		return DiedOfSignal
 	case diedOfSignal && e.Handler != process.OwnHandler:
