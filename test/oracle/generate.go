@@ -136,7 +136,7 @@ func (g *generator) entrypoint(depth int, signal string) part {
 // launcher is the init of an image that drainit has been added to.
 func (g *generator) launcher(depth int, signal string) part {
 	child := g.child(depth, signal)
-	child.command = append(words{"tini", "-s", "--"}, child.command...)
+	child.command = append(words{"tini", "--"}, child.command...)
 	return child
 }
 
