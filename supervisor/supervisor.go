@@ -67,6 +67,7 @@ type supervisor struct {
 	forwarder *forward.Forwarder
 	stages    map[lifecycle.Stage]stageHandler
 	orphans   int64
+	crashes   crashLog
 
 	termination platform.Termination
 	oomKills    int // before the stop began
@@ -218,6 +219,7 @@ func (s *supervisor) reaped(e reaper.Exit) {
 		s.orphans++
 	}
 	s.journal.reaped(e)
+	s.crashes.reaped(s.journal, e)
 	s.stopper.Reaped(e)
 }
 
