@@ -15,9 +15,11 @@ type Observer interface {
 	// Left is for a hook's daemon that drainit may not signal, and does not wait for.
 	Left(p process.Process)
 	Followed(p process.Process)
-	// Sent is for a stop signal, and Spared for a process that has had one from its parent.
+	// Sent is for each signal of a stop, and Spared for a process that has had its own from its parent.
 	Sent(plan.Send)
 	Spared(p process.Process)
+	// PutOff is for a process whose stop signal has to wait.
+	PutOff(plan.Straggler)
 	// Degraded says what the kernel does not offer, and what is done without it.
 	Degraded(what string)
 }

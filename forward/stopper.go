@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
@@ -18,13 +19,13 @@ import (
 )
 
 const (
-	// lookInterval is how often a stop looks at /proc unprompted. The kernel
+	// scanInterval is how often a stop scans /proc unprompted. The kernel
 	// announces no fork, no adoption and no new handler.
-	lookInterval = 50 * time.Millisecond
-	// The rest between two looks grows with the number of processes, so that
+	scanInterval = 50 * time.Millisecond
+	// The rest between two scans grows with the number of processes, so that
 	// waiting takes a small share of a core however many there are.
-	restPerProcess = 1500 * time.Microsecond
-	// fewProcesses is how many can be looked at after every exit.
+	restPerProcess = 4 * time.Millisecond
+	// fewProcesses is how many can be scanned after every exit.
 	fewProcesses = 32
 	killInterval = 10 * time.Millisecond
 )
@@ -41,7 +42,7 @@ type Stopper struct {
 	planner *plan.Planner // nil until the first stop signal
 	ledger  *ledger
 	drains  drains
-	looked  bool // since then
+	scanned bool // /proc has been read since the first stop signal
 
 	stopping, killing bool
 	following         bool             // the service lives on in what it left
@@ -50,8 +51,8 @@ type Stopper struct {
 
 // NewStopper returns a stopper that does nothing until it is told to.
 func NewStopper(loop *poll.Loop, view *View, terminal *terminal.Terminal, observer Observer, emit func(lifecycle.Event)) *Stopper {
-	s := &Stopper{loop: loop, view: view, terminal: terminal, observer: observer, emit: emit, drains: drains{loop, map[int][]int{}}}
-	s.timer, s.ledger = loop.NewTimer(s.look), newLedger(loop, s.ended, s.lookSoon)
+	s := &Stopper{loop: loop, view: view, terminal: terminal, observer: observer, emit: emit, drains: newDrains(loop)}
+	s.timer, s.ledger = loop.NewTimer(s.scan), newLedger(loop, s.ended, s.scanSoon)
 	if !view.children.Adopts() {
 		observer.Degraded("cannot become a subreaper: orphans are followed by their process group")
 	}
@@ -71,31 +72,31 @@ func (s *Stopper) Stop(order lifecycle.Order) {
 		if s.terminal.IsLent() && s.last.Code() == 128+int(syscall.SIGINT) {
 			options.Interrupted = s.view.group
 		}
-		s.planner, s.ledger.began = plan.New(options), s.loop.Now()
+		s.planner = plan.New(options)
 	}
 	s.planner.Begin(order)
 	if !s.view.Empty() {
-		s.look()
+		s.scan()
 	}
 }
 
 // Kill sends SIGKILL to every descendant, until none is left.
 func (s *Stopper) Kill() {
 	s.killing = true
-	s.look()
+	s.scan()
 }
 
 // Finish ends the signalling, so that a later hook is left alone.
 func (s *Stopper) Finish() { s.stopping, s.killing, s.planner = false, false, nil }
 
-// lookSoon follows an exit. Among many processes, only the last one's is urgent.
-func (s *Stopper) lookSoon() {
+// scanSoon follows an exit. Among many processes, only the last one's is urgent.
+func (s *Stopper) scanSoon() {
 	if s.planner != nil && (s.ledger.working == 0 || len(s.view.seen) <= fewProcesses) {
 		s.timer.At(0)
 	}
 }
 
-func (s *Stopper) look() {
+func (s *Stopper) scan() {
 	if s.killing {
 		s.view.KillAll()
 		s.timer.After(killInterval)
@@ -106,7 +107,7 @@ func (s *Stopper) look() {
 	}
 	snapshot, err := s.snapshot()
 	now := s.loop.Now()
-	next := now + max(lookInterval, time.Duration(len(s.view.seen))*restPerProcess)
+	next := now + max(scanInterval, time.Duration(len(s.view.seen))*restPerProcess)
 	if err == nil {
 		s.ledger.review(s.view.seen)
 		s.drains.review(s.view.seen)
@@ -121,13 +122,14 @@ func (s *Stopper) look() {
 	s.timer.At(next)
 }
 
-// snapshot chooses the view for the whole stop at its first look.
+// snapshot chooses the view for the whole stop at its first scan.
 func (s *Stopper) snapshot() (plan.Snapshot, error) {
 	snapshot, err := s.view.Look()
-	if s.looked {
+	if s.scanned {
 		return snapshot, err
 	}
-	if s.looked = true; err != nil {
+	s.scanned = true
+	if err != nil {
 		s.view.starved = true
 		snapshot, err = s.view.Look()
 	}
@@ -140,30 +142,48 @@ func (s *Stopper) snapshot() (plan.Snapshot, error) {
 	return snapshot, err
 }
 
-func (s *Stopper) carryOut(step plan.Plan) {
-	for _, member := range step.Members {
+// Observe learns of the service's processes without signalling any, so that their ends count.
+func (s *Stopper) Observe() {
+	if snapshot, err := s.snapshot(); err == nil {
+		s.enrol(plan.Members(snapshot, s.view.options.plan()))
+	}
+}
+
+func (s *Stopper) enrol(members []plan.Member) {
+	for _, member := range members {
 		if s.view.counts(s.view.children.RoleOf(member.PID)) {
 			s.ledger.note(member)
 		}
 	}
+}
+
+func (s *Stopper) carryOut(step plan.Plan) {
+	s.enrol(step.Members)
 	for _, pipe := range step.Keep {
 		s.drains.keep(pipe)
 	}
+	for _, pipe := range step.Unblock {
+		if s.drains.unblock(pipe) {
+			s.emit(lifecycle.OutputDiscarded{})
+		}
+	}
 	errs := make([]error, len(step.Sends))
-	for i, send := range step.Sends {
+	for i, send := range step.Sends { // all of them first, since a log line takes longer than a signal
 		errs[i] = sendTo(send.To, send.Signal)
 	}
 	for i, send := range step.Sends {
 		switch {
-		case send.Purpose == plan.Control:
-		case errors.Is(errs[i], unix.EPERM):
-			s.observer.Denied(send.To, send.Signal)
 		case errs[i] == nil:
 			s.observer.Sent(send)
+		case errors.Is(errs[i], unix.EPERM) && send.Purpose.Stops():
+			s.observer.Denied(send.To, send.Signal)
 		}
 	}
 	for _, p := range step.Spared {
 		s.observer.Spared(p)
+	}
+	for _, wait := range step.Waits {
+		s.observer.PutOff(wait)
 	}
 }
 
@@ -177,7 +197,8 @@ func (s *Stopper) Follow() {
 			s.observer.Followed(p)
 		}
 	}
-	if s.following = true; len(s.view.service) == 0 && !s.view.blind() && s.view.children.Adopts() {
+	s.following = true
+	if len(s.view.service) == 0 && !s.view.blind() && s.view.children.Adopts() {
 		s.stopFollowing()
 	}
 }
@@ -193,8 +214,11 @@ func (s *Stopper) Excuse(pid, code int) { s.ledger.excused[pid] = code }
 // Reaped must be given every exit.
 func (s *Stopper) Reaped(e reaper.Exit) {
 	service := s.view.forget(e)
+	if s.stopping && e.Signal != 0 {
+		s.view.died[e.PID] = true
+	}
 	if e.Failed || !service && (!s.view.counts(e.Role) || !s.stopping && !s.following) {
-		s.lookSoon()
+		s.scanSoon()
 		return
 	}
 	if !e.Adopted {
@@ -211,7 +235,7 @@ func (s *Stopper) Reaped(e reaper.Exit) {
 	case counts:
 		s.ended(ending)
 	}
-	s.lookSoon()
+	s.scanSoon()
 }
 
 func (s *Stopper) ended(ending lifecycle.Ending) {
@@ -232,7 +256,7 @@ func (s *Stopper) Settle() {
 	}
 	if !s.view.Empty() {
 		if !s.view.children.Adopts() { // exits send no SIGCHLD
-			s.timer.NoLaterThan(s.loop.Now() + lookInterval)
+			s.timer.NoLaterThan(s.loop.Now() + scanInterval)
 		}
 		return
 	}
@@ -253,7 +277,7 @@ func (s *Stopper) Stragglers() (stragglers []plan.Straggler) {
 	} else {
 		snapshot, _ := s.view.Look()
 		for _, p := range snapshot.Processes {
-			stragglers = append(stragglers, plan.Straggler{Process: p, Cause: plan.Unsignalled, Signal: syscall.SIGTERM})
+			stragglers = append(stragglers, plan.Straggler{Process: p, Reason: plan.Reason{Cause: plan.Unsignalled}, Signal: syscall.SIGTERM, Until: clock.Never})
 		}
 	}
 	for i, straggler := range stragglers {

@@ -41,8 +41,14 @@ func (b *bench) Denied(p process.Process, _ syscall.Signal) { b.note("denied", p
 func (b *bench) Left(p process.Process)                     { b.note("left", p.Name) }
 func (b *bench) Followed(p process.Process)                 { b.note("followed", p.Name) }
 func (b *bench) Spared(p process.Process)                   { b.note("spared", p.Name) }
-func (b *bench) Sent(s plan.Send)                           { b.note(forward.Name(s.Signal), s.To.Name) }
+func (b *bench) PutOff(plan.Straggler)                      {}
 func (b *bench) Degraded(what string)                       { b.note(what) }
+
+func (b *bench) Sent(s plan.Send) {
+	if s.Purpose.Stops() {
+		b.note(forward.Name(s.Signal), s.To.Name)
+	}
+}
 
 func (b *bench) emit(event lifecycle.Event) {
 	switch e := event.(type) {

@@ -3,7 +3,6 @@ package forward
 import (
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,9 +29,10 @@ type View struct {
 	name    string
 	hook    bool          // the service is a start-up hook
 	state   process.State // Stopped once wait has said so, for where /proc cannot
-	died    syscall.Signal
+	died    map[int]bool  // see plan.Snapshot
+	input   string
 
-	// At the last look:
+	// At the last scan:
 	seen    map[int]process.Process
 	zombies []int // that are not drainit's own to reap
 
@@ -56,7 +56,7 @@ func (o Options) plan() plan.Options {
 
 // NewView returns a view of the reaper's descendants.
 func NewView(children *reaper.Reaper, options Options) *View {
-	v := &View{children: children, options: options, home: -1}
+	v := &View{children: children, options: options, home: -1, died: map[int]bool{}, input: procfs.PipeName(unix.Stdin)}
 	if children.Adopts() {
 		v.home, _ = unix.Getsid(0)
 	}
@@ -65,7 +65,7 @@ func NewView(children *reaper.Reaper, options Options) *View {
 
 // Lead makes a child that has just been forked the service.
 func (v *View) Lead(pid int, name string) {
-	v.service, v.group, v.name, v.died = []int{pid}, pid, name, 0
+	v.service, v.group, v.name = []int{pid}, pid, name
 	v.hook, v.surveyEnd = v.children.RoleOf(pid) == reaper.StartHook, time.Time{}
 }
 
@@ -83,7 +83,7 @@ func (v *View) Service() int { return append(v.service, 0)[0] }
 func (v *View) forget(e reaper.Exit) bool {
 	was := slices.Contains(v.service, e.PID)
 	if was {
-		v.service, v.died = nil, e.Signal
+		v.service = nil
 	}
 	return was
 }
@@ -118,7 +118,7 @@ func (v *View) isBeyondReach(pid int) bool {
 
 // Look returns the descendants, less the checks and stop hooks that are running.
 func (v *View) Look() (plan.Snapshot, error) {
-	snapshot := plan.Snapshot{Service: v.service, Hook: v.hook, Home: v.home, Died: v.died, Details: newDetails(!v.blind())}
+	snapshot := plan.Snapshot{Service: v.service, Hook: v.hook, Home: v.home, Died: v.died, Input: v.input, Details: newDetails(!v.blind())}
 	var all []process.Process
 	var err error
 	if v.blind() {
@@ -127,11 +127,12 @@ func (v *View) Look() (plan.Snapshot, error) {
 		return snapshot, err
 	}
 	v.seen, v.zombies = make(map[int]process.Process, len(all)), nil
+	snapshot.Unreaped = map[int]bool{}
 	for _, p := range all {
 		if p.State != process.Zombie {
 			v.seen[p.PID], snapshot.Processes = p, append(snapshot.Processes, p)
 		} else if p.Parent != self {
-			v.zombies = append(v.zombies, p.PID)
+			v.zombies, snapshot.Unreaped[p.Parent] = append(v.zombies, p.PID), true
 		}
 	}
 	return snapshot, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/holds"
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
@@ -59,7 +60,7 @@ func (j *journal) Dropped(sig syscall.Signal) {
 
 func (j *journal) Denied(p process.Process, sig syscall.Signal) {
 	if j.denials++; j.denials <= maxNamed {
-		reason, fix := plan.Straggler{Cause: plan.Denied}.Describe("")
+		reason, fix := plan.Straggler{Reason: plan.Reason{Cause: plan.Denied}}.Describe("")
 		j.log.Warn(logging.SignalDenied, describe(p)+" "+reason, processFields(p, signalField(sig), logging.Hint(fix))...)
 	}
 }
@@ -79,31 +80,69 @@ func (j *journal) Spared(p process.Process) {
 	j.log.Info(logging.StopSignalSpared, describe(p)+" has had the stop signal from its parent", processFields(p)...)
 }
 
+func reasonFields(reason plan.Reason) []logging.Field {
+	fields := []logging.Field{logging.String("reason", reason.Text)}
+	if reason.ByAge {
+		fields = append(fields, logging.Bool("sooner_when_older", true))
+	}
+	return fields
+}
+
 func (j *journal) Sent(send plan.Send) {
-	to, sig := send.To, send.Signal
-	if j.sent++; j.sent == 1 && j.state.Cause == lifecycle.ServiceEnded && j.ended.Code() == 0 &&
-		(j.state.Began-j.startedAt < daemonWindow || to.Session == to.PID) {
-		j.log.Warn(logging.DaemonLeft, j.service.Name+" exited with code 0 and left "+describe(to)+" running, which is being stopped",
-			processFields(to, logging.Hint("if that is the service, keep it in the foreground or add --follow-daemon"))...)
-	}
-	level, fields := j.stopLevel(), processFields(to, signalField(sig))
-	message := "sent SIG" + forward.Name(sig) + " to " + describe(to)
+	to, sig, why := send.To, send.Signal, ", because "+send.Reason.Text
+	fields := processFields(to, reasonFields(send.Reason)...)
 	switch send.Purpose {
-	case plan.EndScript:
-		message += ", a wrapper, so that it starts nothing more"
-	case plan.Discard:
-		message += ", which ignores the stop signal and holds no work"
-	case plan.Force:
-		level, message = logging.WarnLevel, message+", which has not finished its requests in time"
-	case plan.Stop, plan.Control:
+	case plan.Pause:
+		j.log.Debug(logging.ProcessPaused, "paused "+describe(to)+why, fields...)
+		return
+	case plan.Resume:
+		j.log.Debug(logging.ProcessResumed, "resumed "+describe(to)+why, fields...)
+		return
+	case plan.Probe:
+		return
+	case plan.Stop, plan.EndScript, plan.Force, plan.Discard:
 	}
-	if j.sent > maxNamed && send.Purpose != plan.Force {
+	j.sent++
+	if j.sent == 1 {
+		j.warnOfDaemon(to)
+	}
+	level := j.stopLevel()
+	if send.Purpose == plan.Force {
+		level = logging.WarnLevel
+	} else if j.sent > maxNamed {
 		level = logging.DebugLevel
 	}
+	fields = append(fields, signalField(sig))
 	if to.Masks {
 		fields = append(fields, logging.Bool("handled", send.Handled), logging.Bool("shell", send.Shell))
 	}
-	j.log.Log(level, logging.StopSignalSent, message, fields...)
+	j.log.Log(level, logging.StopSignalSent, "sent SIG"+forward.Name(sig)+" to "+describe(to)+why, fields...)
+}
+
+// warnOfDaemon is for a service that seems to have put itself in the background.
+func (j *journal) warnOfDaemon(left process.Process) {
+	if j.state.Cause == lifecycle.ServiceEnded && j.ended.Code() == 0 && (j.state.Began-j.startedAt < daemonWindow || left.Session == left.PID) {
+		j.log.Warn(logging.DaemonLeft, j.service.Name+" exited with code 0 and left "+describe(left)+" running, which is being stopped",
+			processFields(left, logging.Hint("if that is the service, keep it in the foreground or add --follow-daemon"))...)
+	}
+}
+
+func (j *journal) PutOff(s plan.Straggler) {
+	if j.log.Verbose() {
+		text, _, fields := j.straggler(s)
+		j.log.Debug(logging.SignalPutOff, text, fields...)
+	}
+}
+
+// straggler says what a process is doing and why, and when it will get its signal.
+func (j *journal) straggler(s plan.Straggler) (text, fix string, fields []logging.Field) {
+	text, fix = s.Describe("SIG" + forward.Name(s.Signal))
+	fields = append(processFields(s.Process, logging.String("cause", string(s.Cause))), reasonFields(s.Reason)...)
+	if s.Until != clock.Never {
+		text += " (it gets the signal by " + logging.Round(s.Until-j.state.Began) + " into the stop)"
+		fields = append(fields, logging.Millis("signal_at_ms", s.Until-j.state.Began))
+	}
+	return describe(s.Process) + " " + text, fix, fields
 }
 
 func (j *journal) reaped(e reaper.Exit) {
@@ -164,9 +203,8 @@ func (j *journal) stragglers(level logging.Level, event logging.Event, message s
 	var objects [][]logging.Field
 	fix, separator := "", ": "
 	for _, s := range stragglers[:min(len(stragglers), maxNamed)] {
-		reason, ownFix := s.Describe("SIG" + forward.Name(s.Signal))
-		message += separator + describe(s.Process) + " " + reason
-		objects = append(objects, processFields(s.Process, logging.String("cause", string(s.Cause))))
+		text, ownFix, object := j.straggler(s)
+		message, objects = message+separator+text, append(objects, object)
 		fix, separator = cmp.Or(fix, ownFix), "; "
 	}
 	if more := len(stragglers) - maxNamed; more > 0 {

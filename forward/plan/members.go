@@ -3,7 +3,6 @@ package plan
 import (
 	"syscall"
 
-	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/process"
 )
@@ -18,55 +17,50 @@ type Member struct {
 	Reraises bool
 }
 
-// changedMembers returns the members of which something new is known. Each of live follows its parent.
-func changedMembers(live []*note) (changed []Member) {
-	for _, n := range live {
+// Members returns the processes of a snapshot, with the roles that a stop would give them.
+func Members(snapshot Snapshot, options Options) []Member {
+	members := preview(snapshot, options, lifecycle.Order{Signal: syscall.SIGTERM}).Members
+	for i := range members {
+		e := &members[i].Ending
+		e.Sent, e.Script, e.ParentHadSignal = 0, false, false
+	}
+	return members
+}
+
+// changedMembers returns the members of which something new is known.
+func (p *Planner) changedMembers() (changed []Member) {
+	for _, n := range p.live {
 		e := &n.ending
-		if e.Role = roleOf(n); e.Role == 0 {
+		e.Role = n.role()
+		if e.Role == 0 {
 			continue
 		}
-		m := Member{Process: n.Process, StopCode: n.known().StopCode, Reraises: n.known().Reraises}
-		e.PID, e.Name = n.PID, n.Name
-		if above := n.parent; above != nil {
-			m.Above, e.Parent, e.ParentHadSignal = above.PID, above.Name, above.ending.Sent != 0 && !above.ending.Script
-		}
-		feigned := n.mayFeign() || n.runtime() == process.Python && e.Sent.Has(syscall.SIGINT)
-		e.Runtime, e.Leftover = n.runtime(), n.Top && !n.service && n.parent == nil && n.first == 1
-		if n.parent != nil {
-			e.ParentManages = n.parent.known().Manages
-		}
+		e.PID, e.Name, e.Runtime, e.Leftover = n.PID, n.Name, n.runtime(), n.isDaemon()
 		if n.told.Role == 0 {
-			e.Listens = n.listens()
+			e.Listens, e.Handler = n.listens(), n.handler(p.signalFor(n))
 		}
-		if e.Sent != n.told.Sent || n.told.Role == 0 {
-			switch sig := syscall.SIGTERM; {
-			case !n.Masks:
-				e.Handler = process.UnknownHandler
-			case n.Ignored.Has(sig):
-				e.Handler = process.IgnoresSignal
-			case !n.handled && !n.handles(sig):
-				e.Handler = process.NoHandler
-			case feigned:
-				e.Handler = process.RuntimeHandler
-			default:
-				e.Handler = process.OwnHandler
-			}
+		if n.had {
+			e.Handler = n.signalHandler
 		}
-		// With a handler of its own, and no parent that could send a second signal, it chose to.
-		m.Reraises = m.Reraises || n.handled && !e.ParentHadSignal && !feigned
-		if m.Ending = *e; m.Ending != n.told {
-			changed, n.told = append(changed, m), m.Ending
+		m := Member{Process: n.Process, StopCode: n.known.StopCode, Reraises: n.known.Reraises}
+		if parent := n.parent; parent != nil {
+			m.Above, e.Parent, e.ParentManages = parent.PID, parent.Name, parent.known.Manages
+			e.ParentHadSignal = parent.ending.Sent != 0 && !parent.ending.Script
+		}
+		if *e != n.told {
+			m.Ending, n.told = *e, *e
+			changed = append(changed, m)
 		}
 	}
 	return changed
 }
 
-// roleOf returns what n's end says about the work, or zero if it says nothing:
-// that of a command which a trap or a job starts during the stop, or of a program's grandchild.
-func roleOf(n *note) lifecycle.Role {
-	own := n.command || n.due
+// role returns what n's end says about the work, or zero if it says nothing: that of
+// a command which a trap or a job starts during the stop, or of a program's grandchild.
+func (n *node) role() lifecycle.Role {
+	own, was := n.isOwn(), n.ending.Role
 	switch {
-	case !own && (n.first > 1 || n.parent == nil || n.parent.ending.Role == 0):
+	case !own && (n.firstScan > 1 || n.parent == nil || n.parent.ending.Role == 0):
 		return 0
 	case n.isIdler():
 		return lifecycle.Idler
@@ -77,9 +71,13 @@ func roleOf(n *note) lifecycle.Role {
 			return lifecycle.Subordinate
 		}
 		return 0
-	case n.isLauncher() && (len(n.children) > 0 || n.ending.Role == lifecycle.Launcher || n.Top && !n.service): // BusyBox's timeout waits as an orphan
+	case n.isLauncher() && (len(n.children) > 0 || was == lifecycle.Launcher || n.Top && !n.service): // BusyBox's timeout waits as an orphan
 		return lifecycle.Launcher
-	case n.isShell() || n.known().Kind == known.Spawner || n.wrapsProgram:
+	case n.isShell() || n.isSpawner():
+		return lifecycle.Wrapper
+	case was == lifecycle.Wrapper && !n.execed:
+		return was
+	case was == 0 && (n.state == paused || n.state == launching) && n.waitsForItsChildren():
 		return lifecycle.Wrapper
 	}
 	return lifecycle.Program

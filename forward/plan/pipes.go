@@ -2,31 +2,21 @@ package plan
 
 import (
 	"slices"
-	"strings"
 	"syscall"
 	"time"
-
-	"github.com/drainit/drainit/forward/known"
-	"github.com/drainit/drainit/internal/clock"
-)
-
-const (
-	// readerGrace is the least time for a reader to finish after its last writer.
-	readerGrace = time.Second
-	// maxKept bounds the pipes that are held open for one program.
-	maxKept = 256
 )
 
 // pipe is one that was some process's stdin, and had a writer, when the stop began.
 type pipe struct {
-	readers, writers []*note
-	drained          time.Duration // when its readers' time is up, once the writers have gone
+	writers []*node
+	fedAt   time.Duration // the first scan that showed no writer, or the last that showed one
+	ended   bool
 }
 
 // pipes has the pipe that each reader waits for.
-type pipes map[*note]*pipe
+type pipes map[*node]*pipe
 
-func findPipes(live []*note) pipes {
+func findPipes(live []*node) pipes {
 	found, byLink := pipes{}, map[string]*pipe{}
 	if len(live) < 2 {
 		return found
@@ -38,25 +28,25 @@ func findPipes(live []*note) pipes {
 				byLink[stdin.Link] = &pipe{}
 			}
 			found[n] = byLink[stdin.Link]
-			found[n].readers = append(found[n].readers, n)
 		case !readable && !n.isIdler() && !n.isShell() && !n.handles(syscall.SIGTERM) && n.feeder() != nil:
-			found[n] = &pipe{readers: []*note{n}} // it may be a tee
+			found[n] = &pipe{} // it may be a tee
 		}
 	}
 	for _, n := range live {
-		found.noteWriter(n, byLink)
+		found.addWriter(n, byLink)
 	}
 	for n, p := range found {
-		if !slices.ContainsFunc(p.writers, func(w *note) bool { return !w.isBelow(n) }) || found.feeds(p, p, map[*pipe]bool{}) { // a circle has no first
+		fedFromOutside := slices.ContainsFunc(p.writers, func(w *node) bool { return !w.isBelow(n) })
+		if !fedFromOutside || found.feeds(p, p, map[*pipe]bool{}) { // a circle has no first
 			delete(found, n)
 		}
 	}
 	return found
 }
 
-// noteWriter adds n to the pipes that it writes. If its descriptors cannot be
+// addWriter adds n to the pipes that it writes. If its descriptors cannot be
 // read, it may be writing to the sibling that started next.
-func (ps pipes) noteWriter(n *note, byLink map[string]*pipe) {
+func (ps pipes) addWriter(n *node, byLink map[string]*pipe) {
 	if len(ps) == 0 {
 		return
 	}
@@ -87,100 +77,35 @@ func (ps pipes) feeds(from, to *pipe, seen map[*pipe]bool) bool {
 	return false
 }
 
-// readBy returns the pipe that n reads. One that only its ancestors write counts
+// input returns the pipe that n reads, or nil. One that only its ancestors write counts
 // just for a program's logger, which has no handler and ends with its input.
-func (ps pipes) readBy(n *note) *pipe {
-	p := ps[n]
-	if p == nil || slices.ContainsFunc(p.writers, func(w *note) bool { return !n.isBelow(w) && !w.isBelow(n) }) {
+func (n *node) input() *pipe {
+	p := n.tree.pipes[n]
+	if p == nil || slices.ContainsFunc(p.writers, func(w *node) bool { return !n.isBelow(w) && !w.isBelow(n) }) {
 		return p
 	}
-	if !slices.ContainsFunc(p.writers, func(w *note) bool { return w.lives() && w.isShell() }) && !n.has(func(d *note) bool { return d.handles(syscall.SIGTERM) }) {
+	fedByAScript := slices.ContainsFunc(p.writers, func(w *node) bool { return w.lives() && w.isShell() })
+	if !fedByAScript && !n.has(func(d *node) bool { return d.handles(syscall.SIGTERM) }) {
 		return p
 	}
 	return nil
 }
 
-// holdsUp is false for a reader that would use the wait to start more jobs.
-func (p *pipe) holdsUp(reader *note) bool {
-	loops := reader.isShell() && !slices.ContainsFunc(p.writers, func(w *note) bool { return !w.isIdler() })
-	return !reader.service && reader.known().Kind != known.Spawner && !loops
+// isFed reports whether the pipe that n reads still has a writer, other than n's own descendants.
+func (n *node) isFed() bool {
+	return slices.ContainsFunc(n.tree.pipes[n].writers, func(w *node) bool { return w.lives() && !w.isBelow(n) })
 }
 
-// waitsForAncestor reports whether n reads a pipe that only a wrapper above it still writes.
-func (ps pipes) waitsForAncestor(n *note) bool {
-	p := ps.readBy(n)
-	return p != nil && !n.due && slices.ContainsFunc(p.writers, (*note).lives) &&
-		!slices.ContainsFunc(p.writers, func(w *note) bool { return w.lives() && !n.isBelow(w) })
+// followsItsInput reports whether n is a reader that should outlast its writers.
+// One that would use the time to start more jobs is not.
+func (n *node) followsItsInput() bool {
+	p := n.input()
+	return p != nil && !n.service && !n.isSpawner() && (!n.isShell() || !all(p.writers, (*node).isIdler))
 }
 
-// turnOfReader waits for the writers, and then gives the reader time to finish.
-func (s *step) turnOfReader(reader *note, p *pipe) time.Duration {
-	fed := false
-	for _, writer := range p.writers {
-		if !writer.lives() || writer.isBelow(reader) {
-			continue
-		}
-		fed = true
-		for n := writer; n != nil && !n.wanted && !reader.isBelow(n); n = n.parent {
-			n.wanted = true
-			s.wake(s.now + soon)
-		}
-	}
-	if fed {
-		return clock.Never
-	}
-	if p.drained == 0 {
-		p.drained = max(s.order.HalfWay, s.now+readerGrace)
-	}
-	return p.drained
-}
-
-// feeder returns the sibling before n if that writes n's stdin, or may.
-func (n *note) feeder() *note {
-	above := n.above()
-	if above == nil || above.children[0] == n {
-		return nil
-	}
-	before := above.children[slices.Index(above.children, n)-1]
-	stdin, isPipe, readable := n.details().Stdin(n.Process)
-	if !readable {
-		return before
-	}
-	files, readable := before.details().Files(before.Process)
-	for _, file := range files {
-		if isPipe && file.Link == stdin.Link && !file.Reads() {
-			return before
-		}
-	}
-	if isPipe && !readable {
-		return before
-	}
-	return nil
-}
-
-// outputPipes returns the pipes through which n reads what its descendants print.
-func outputPipes(n *note) (kept []Pipe) {
-	if len(n.children) == 0 {
-		return nil
-	}
-	reads := map[string]int{}
-	files, _ := n.details().Files(n.Process)
-	for _, file := range files {
-		if file.FD != 0 && file.Reads() && strings.HasPrefix(file.Link, "pipe:") {
-			reads[file.Link] = file.FD
-		}
-	}
-	for d := range n.subtree() {
-		if len(reads) == 0 || len(kept) >= maxKept {
-			break
-		}
-		files, _ := d.details().Files(d.Process)
-		for _, file := range files {
-			if fd, read := reads[file.Link]; read && d != n && (file.FD == 1 || file.FD == 2) {
-				kept = append(kept, Pipe{n.Process, fd})
-				delete(reads, file.Link)
-			}
-		}
-	}
-	return kept
+// waitsForItsScript reports whether n reads a pipe that only a wrapper above it still writes.
+func (n *node) waitsForItsScript() bool {
+	p := n.input()
+	return p != nil && n.state == waiting && slices.ContainsFunc(p.writers, (*node).lives) &&
+		all(p.writers, func(w *node) bool { return !w.lives() || n.isBelow(w) })
 }

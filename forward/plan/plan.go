@@ -1,12 +1,17 @@
-// Package plan is the rule of who gets a stop signal, and when: a wrapped program
-// stops as if every wrapper had used exec. It has no clock and does no I/O. Its
-// answers depend only on the snapshots and times that it is given.
+// Package plan decides who gets a stop signal, when and why. It has no clock and
+// does no I/O: its answers depend only on the snapshots and times that it is given.
 //
-// docs/shutdown.md states the rule, and testdata shows it at work.
+// Data flows one way through three parts:
+//
+//   - The facts (facts*.go) say what each process is. They alone read signal masks,
+//     wait channels, descriptors and names, and they change nothing.
+//   - The rules (rules*.go) are tables. A row gives what to do and the reason.
+//   - The machine (machine*.go) moves each process from state to state, and remembers.
+//
+// docs/shutdown.md states the rules for users, and testdata shows them at work.
 package plan
 
 import (
-	"slices"
 	"syscall"
 	"time"
 
@@ -14,9 +19,6 @@ import (
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/process"
 )
-
-// soon is the pause before a look that waits for another process to be scheduled.
-const soon = time.Millisecond
 
 // Snapshot is drainit's descendants at one moment.
 type Snapshot struct {
@@ -29,11 +31,15 @@ type Snapshot struct {
 	Hook bool
 	// Home is the session in which orphans find a parent, or -1 if drainit cannot adopt them.
 	Home int
-	// Died is the signal that killed the service, or zero.
-	Died syscall.Signal
+	// Died has the PIDs of drainit's own children that a signal has killed during the stop.
+	Died map[int]bool
+	// Unreaped has the PIDs of the processes that have yet to collect a child which has exited.
+	Unreaped map[int]bool
+	// Input names the container's own stdin as /proc does, if that is a pipe.
+	Input string
 }
 
-// Options are the settings that the rule depends on.
+// Options are the settings that the rules depend on.
 type Options struct {
 	Launchers []string // beyond those of the table
 	// Group makes each order begin with the service's whole process group.
@@ -44,39 +50,47 @@ type Options struct {
 	Interrupted int
 }
 
-// Purpose is why a signal is sent.
+// Purpose is what a signal is sent for.
 type Purpose int
 
 // The purposes.
 const (
-	Control   Purpose = iota // to hold, freeze, probe or continue a process
-	Stop                     // the stop signal
-	EndScript                // to a wrapper whose children have stopped
-	Force                    // the abrupt signal, to a server that is out of time
-	Discard                  // SIGKILL, to an idler that ignores the stop signal
+	Stop      Purpose = iota + 1 // the stop signal
+	EndScript                    // to a paused wrapper whose children have stopped
+	Force                        // the abrupt signal, to a server that is out of time
+	Discard                      // SIGKILL, to an idler that ignores the stop signal
+	Pause                        // SIGSTOP
+	Resume                       // SIGCONT
+	Probe                        // SIGCHLD, which shows whether bash has put off its trap
 )
+
+// Stops reports whether the signal tells the process to end.
+func (p Purpose) Stops() bool { return p < Pause }
 
 // Send is one signal. A negative PID is a process group.
 type Send struct {
 	To      process.Process
 	Signal  syscall.Signal
 	Purpose Purpose
+	Reason  Reason
 	Handled bool
 	Shell   bool
 }
 
-// Pipe is one that a program reads and its descendants write.
+// Pipe is one that a process reads and its descendants write.
 type Pipe struct {
 	Reader process.Process
 	FD     int
 }
 
-// Plan is the outcome of one step, to be carried out in the order of its fields.
+// Plan is the result of one step, to be carried out in the order of its fields.
 type Plan struct {
 	Members []Member // new, or changed
-	Keep    []Pipe   // to be held open, and emptied once the reader has gone
+	Keep    []Pipe   // to be kept open, and emptied once the reader has gone
+	Unblock []Pipe   // of paused shells, to be emptied if they are filling up
 	Sends   []Send
 	Spared  []process.Process // they have had the signal from their parents
+	Waits   []Straggler       // their signal has just been put off
 	// Next is when a step is due even if no process ends.
 	Next time.Duration
 }
@@ -84,48 +98,42 @@ type Plan struct {
 // Planner remembers a stop from one step to the next.
 type Planner struct {
 	*tree
-	order   lifecycle.Order
-	pipes   pipes
-	began   time.Duration
-	fresh   bool // no step has been taken for this order
-	hadSent bool
+	order       lifecycle.Order
+	began       time.Duration // of the first step
+	newOrder    bool          // no step has been taken for it yet
+	firstSender *node         // the first process that drainit signalled
+	preview     bool          // no signal is really sent, so there is nothing to watch
 }
 
 // New returns a planner that needs an order before its first step.
 func New(options Options) *Planner { return &Planner{tree: newTree(options)} }
 
 // Begin starts the delivery of a signal: the first, or the next of a ladder.
-// Wrappers stay held, and whatever was due to be stopped still is.
-func (p *Planner) Begin(order lifecycle.Order) {
-	p.order, p.fresh = order, true
-	for _, n := range p.notes {
-		if !n.held {
-			n.delivery = delivery{}
-		}
-	}
-}
+func (p *Planner) Begin(order lifecycle.Order) { p.order, p.newOrder = order, true }
 
 // step is one plan in the making.
 type step struct {
 	*Planner
-	now  time.Duration
-	plan Plan
+	now          time.Duration
+	serviceWorks bool // something other than a daemon is still working
+	plan         Plan
 }
 
 // Step returns what to do now.
 func (p *Planner) Step(now time.Duration, snapshot Snapshot) Plan {
 	s := &step{Planner: p, now: now, plan: Plan{Next: clock.Never}}
-	tops := p.link(snapshot)
-	if p.looks == 1 {
+	tops := p.link(now, snapshot)
+	if p.scans == 1 {
 		p.began, p.pipes = now, findPipes(p.live)
 	}
-	if p.fresh {
-		p.fresh = false
-		s.signalGroup()
+	s.remember()
+	if p.newOrder {
+		p.newOrder = false
+		s.beginOrder()
 	}
 	s.stopTops(tops)
-	s.holdAndContinue()
-	s.plan.Members = changedMembers(p.live)
+	s.pauseAndResume()
+	s.plan.Members = p.changedMembers()
 	return s.plan
 }
 
@@ -138,39 +146,3 @@ func (s *step) reached(at time.Duration) bool {
 	}
 	return at <= s.now
 }
-
-func (s *step) send(n *note, sig syscall.Signal, purpose Purpose) {
-	s.plan.Sends = append(s.plan.Sends, Send{n.Process, sig, purpose, n.handles(sig), n.isShell()})
-	if purpose != Control {
-		s.noteSignal(n, sig)
-		n.byDrainit, s.hadSent = true, true
-		n.ending.Script = n.ending.Script || purpose == EndScript
-		n.ending.Forced = n.ending.Forced || purpose == Force
-	}
-}
-
-// holdAndContinue makes the kernel agree with the notes. Whatever this step has
-// not asked to keep stopped is continued, so no path can leave a process stopped.
-func (s *step) holdAndContinue() {
-	var holds []Send
-	keepsBelow := map[*note]bool{}
-	for _, n := range slices.Backward(s.live) {
-		keep, looksStopped := n.held || n.frozen, n.State == process.Stopped
-		keepsBelow[n.parent] = keepsBelow[n.parent] || keep || keepsBelow[n]
-		switch {
-		case keep && !n.stopped:
-			holds = append(holds, Send{To: n.Process, Signal: syscall.SIGSTOP})
-			s.wake(s.now + soon) // it may have forked since the snapshot
-		case keep && n.State == process.Sleeping: // another process has continued it
-			holds = append(holds, Send{To: n.Process, Signal: syscall.SIGSTOP})
-		// su, sudo and script stop when their child does, and continue it when they are continued.
-		case !keep && (n.stopped || looksStopped && (n.due || n.foundStopped) && !keepsBelow[n] && !suspends(s.order.Signal)):
-			s.send(n, syscall.SIGCONT, Control)
-		}
-		n.stopped, n.foundStopped = keep, n.foundStopped && keepsBelow[n]
-	}
-	slices.Reverse(holds) // a parent first, so that it does not see its child stop
-	s.plan.Sends = append(holds, s.plan.Sends...)
-}
-
-func suspends(sig syscall.Signal) bool { return sig == syscall.SIGSTOP || sig == syscall.SIGTSTP }

@@ -14,19 +14,19 @@ const repeatWindow = time.Second
 // Survey answers questions about one snapshot, outside a stop.
 type Survey struct {
 	*tree
-	tops []*note
+	tops []*node
 }
 
 // NewSurvey returns a survey of the snapshot.
 func NewSurvey(snapshot Snapshot, options Options) Survey {
 	t := newTree(options)
-	return Survey{t, t.link(snapshot)}
+	return Survey{t, t.link(0, snapshot)}
 }
 
 // Recipients returns the programs that handle sig: the process pid itself, or
 // else those that it runs through shells and launchers.
 func (v Survey) Recipients(pid int, sig syscall.Signal) (found []process.Process) {
-	for _, n := range programs(v.notes[pid], sig) {
+	for _, n := range programs(v.nodes[pid], sig) {
 		if n.handles(sig) {
 			found = append(found, n.Process)
 		}
@@ -35,13 +35,13 @@ func (v Survey) Recipients(pid int, sig syscall.Signal) (found []process.Process
 }
 
 // programs looks through the wrappers that would die of sig, or do nothing with it.
-func programs(n *note, sig syscall.Signal) (found []*note) {
+func programs(n *node, sig syscall.Signal) (found []*node) {
 	switch {
 	case n == nil:
 		return nil
-	case n.isShell() && (n.traps(sig) || n.Ignored.Has(sig) && sig != syscall.SIGQUIT), // bash always ignores QUIT
+	case n.isShell() && (n.handles(sig) || n.ignoresOnPurpose(sig)),
 		!n.isShell() && (!n.isLauncher() || len(n.children) == 0):
-		return []*note{n}
+		return []*node{n}
 	}
 	for _, c := range n.children {
 		found = append(found, programs(c, sig)...)
@@ -51,22 +51,24 @@ func programs(n *note, sig syscall.Signal) (found []*note) {
 
 // IsGraceful reports whether sig is the graceful stop signal of a server that pid is, or runs.
 func (v Survey) IsGraceful(pid int, sig syscall.Signal) bool {
-	return slices.ContainsFunc(programs(v.notes[pid], syscall.SIGKILL), func(n *note) bool {
-		return n.known().Stop == sig && (!n.Masks || n.handles(sig))
+	return slices.ContainsFunc(programs(v.nodes[pid], syscall.SIGKILL), func(n *node) bool {
+		return n.known.Stop == sig && n.mayForward(sig)
 	})
 }
 
-// IsUnhandled reports whether pid and the programs that it runs are known to have no use for sig.
+// IsUnhandled reports whether pid and the programs that it runs are known to have no use
+// for sig. One that ignores it on purpose has made its choice.
 func (v Survey) IsUnhandled(pid int, sig syscall.Signal) bool {
-	return v.notes[pid] != nil && v.notes[pid].Masks &&
-		!slices.ContainsFunc(programs(v.notes[pid], sig), func(n *note) bool { return n.handles(sig) && n.known().Feigns != sig })
+	return v.nodes[pid] != nil && v.nodes[pid].Masks && all(programs(v.nodes[pid], sig), func(n *node) bool {
+		return n.Masks && !n.ignoresOnPurpose(sig) && (!n.handles(sig) || n.known.Feigns == sig)
+	})
 }
 
 // Signalled returns the processes that drainit has told to stop, and that can be
 // sent more. A repeat of the request leaves out those that have only just had it.
 func (p *Planner) Signalled(now time.Duration, repeat bool) (found []process.Process) {
 	for _, n := range p.live {
-		if n.byDrainit && !n.ending.Script && !n.held && (!repeat || now-n.hadAt >= repeatWindow) {
+		if n.byDrainit && !n.ending.Script && n.state != paused && (!repeat || now-n.signalAt >= repeatWindow) {
 			found = append(found, n.Process)
 		}
 	}
@@ -75,6 +77,6 @@ func (p *Planner) Signalled(now time.Duration, repeat bool) (found []process.Pro
 
 // IsWrapping reports whether pid is a wrapper or a launcher that this stop has dealt with.
 func (p *Planner) IsWrapping(pid int) bool {
-	n := p.notes[pid]
-	return n != nil && (n.ending.Script || n.treatment != undecided && n.treatment != program)
+	n := p.nodes[pid]
+	return n != nil && (n.ending.Script || n.state == launching || n.state == paused || n.state == blocked)
 }

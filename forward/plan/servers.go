@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"syscall"
 
@@ -23,27 +24,23 @@ type Server struct {
 
 // Servers returns the processes that listen, less those that only share a parent's sockets.
 func (v Survey) Servers() (servers []Server) {
-	var visit func(notes []*note, above []uint64, answered, direct bool)
-	visit = func(notes []*note, above []uint64, answered, direct bool) {
-		for _, n := range notes {
+	var visit func(nodes []*node, above []uint64, answered, direct bool)
+	visit = func(nodes []*node, above []uint64, answered, direct bool) {
+		for _, n := range nodes {
 			if n.isShell() || n.isLauncher() && len(n.children) > 0 || n.isIdler() {
-				visit(n.children, above, answered, direct && (!n.isShell() || !n.traps(syscall.SIGTERM)))
+				visit(n.children, above, answered, direct && (!n.isShell() || !n.mayForward(syscall.SIGTERM)))
 				continue
 			}
-			handler := process.NoHandler
-			switch handles := n.handles(syscall.SIGTERM) || n.known().Stop != 0 && n.handles(n.known().Stop); {
-			case handles && n.mayFeign():
-				handler = process.RuntimeHandler
-			case handles:
-				handler = process.OwnHandler
-			case n.Ignored.Has(syscall.SIGTERM):
-				handler = process.IgnoresSignal
-			case answered || !n.Masks:
+			handler := n.handler(cmp.Or(n.known.Stop, syscall.SIGTERM))
+			if handler == process.NoHandler {
+				handler = n.handler(syscall.SIGTERM)
+			}
+			if handler == process.NoHandler && answered {
 				handler = process.UnknownHandler
 			}
 			own := slices.DeleteFunc(slices.Clone(n.details().Listeners(n.Process)), func(inode uint64) bool { return slices.Contains(above, inode) })
 			if _, readable := n.details().Files(n.Process); len(own) > 0 || !readable {
-				servers = append(servers, Server{n.Process, n.known().Program, own, !readable, handler, direct})
+				servers = append(servers, Server{n.Process, n.known.Program, own, !readable, handler, direct})
 			}
 			answers := handler != process.NoHandler
 			visit(n.children, slices.Concat(above, own), answers, direct && !answers)

@@ -4,14 +4,9 @@ import (
 	"cmp"
 	"iter"
 	"maps"
-	"math/bits"
 	"slices"
-	"strings"
-	"syscall"
 	"time"
 
-	"github.com/drainit/drainit/forward/known"
-	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/process"
 )
 
@@ -22,72 +17,60 @@ const mainSlack = time.Second
 type tree struct {
 	options  Options
 	snapshot Snapshot
-	notes    map[int]*note
-	live     []*note // each after its parent
-	looks    int
+	nodes    map[int]*node
+	live     []*node // each after its parent
+	pipes    pipes
+	scans    int // how many snapshots there have been
 }
 
-// note is one process.
-type note struct {
-	process.Process
+// node is one process.
+type node struct {
+	facts
+	origin
+	progress
+
 	tree *tree
 	// parent is its last parent other than drainit, which may have gone. An
 	// orphan is among the children of its nearest living ancestor.
-	parent      *note
-	children    []*note // oldest first
-	first, last int     // the looks that showed it
-	firstAge    time.Duration
-	main        bool // it had run for most of its parent's life by then
-	service     bool
-	identity    *known.Identity // nil until it is needed, and after an exec
-	loading     bool            // it was identified in the middle of an exec, which shows the new name and no arguments
-
-	// The rest is for a stop.
-
-	delivery
-	command    bool             // it has been given a turn
-	due        bool             // its turn has come
-	aloneSince int              // the look at which it was first left alone
-	hadHandler bool             // at some look, since a worker may have one only during a job
-	jobs       map[string]*note // what a shell that is left alone has run, by command line
-	background bool             // of a waiting shell
-	wanted     bool             // a pipe's reader waits for it, or for a descendant
-	waitsFor   Cause            // why it is not due
-
-	held, frozen bool // wanted stopped, as a wrapper or during a watch
-	stopped      bool // by drainit
-	foundStopped bool // from before the stop. One that its parent stops later is left to that
-	ending, told lifecycle.Ending
+	parent   *node
+	children []*node // oldest first
+	lastScan int
 }
 
-func newTree(options Options) *tree { return &tree{options: options, notes: map[int]*note{}} }
+// origin is how a process was first seen. The stop's own length must not change it.
+type origin struct {
+	firstScan int
+	firstSeen time.Duration
+	firstAge  time.Duration
+	// main means that it had run for most of its parent's life, and mainThroughout
+	// that its ancestors had too. So it is the container's own program, not one job's.
+	main, mainThroughout bool
+}
+
+func newTree(options Options) *tree { return &tree{options: options, nodes: map[int]*node{}} }
 
 // link takes in a snapshot, and returns the processes that have no living ancestor in it.
-func (t *tree) link(snapshot Snapshot) (tops []*note) {
+func (t *tree) link(now time.Duration, snapshot Snapshot) (tops []*node) {
 	t.snapshot, t.live = snapshot, nil
-	t.looks++
+	t.scans++
 	for _, p := range snapshot.Processes {
-		n := t.notes[p.PID]
+		n := t.nodes[p.PID]
 		if n == nil || n.Start != p.Start && n.Start != 0 && p.Start != 0 {
-			n = &note{tree: t, first: t.looks}
-			t.notes[p.PID] = n
+			n = &node{tree: t, origin: origin{firstScan: t.scans, firstSeen: now, firstAge: p.Age}}
+			t.nodes[p.PID] = n
 		}
-		if n.Name != p.Name || n.Forked != p.Forked {
-			n.identity, n.hadHandler = nil, false
-		} else if n.loading {
-			n.identity = nil
+		if !p.Top {
+			n.parent = t.nodes[p.Parent]
 		}
-		n.Process, n.last, n.children, n.held = p, t.looks, nil, false
-		if n.service = slices.Contains(snapshot.Service, p.PID); !p.Top {
-			n.parent = t.notes[p.Parent]
-		}
+		n.facts, n.lastScan, n.children = n.readFacts(p), t.scans, nil
 		t.live = append(t.live, n)
 	}
 	for _, n := range slices.SortedFunc(slices.Values(t.live), byAge) {
 		above := n.above()
-		if n.first == t.looks { // the stop's own length must not change these
-			n.firstAge, n.foundStopped = n.Age, t.looks == 1 && n.State == process.Stopped
+		if n.firstScan == t.scans {
 			n.main = above == nil || n.Age > above.Age/2 || above.Age-n.Age < mainSlack
+			n.mainThroughout = above != nil && n.main && (above.above() == nil || above.mainThroughout)
+			n.foundStopped = t.scans == 1 && n.State == process.Stopped
 		}
 		if above != nil {
 			above.children = append(above.children, n)
@@ -95,19 +78,19 @@ func (t *tree) link(snapshot Snapshot) (tops []*note) {
 			tops = append(tops, n)
 		}
 	}
-	// A scan of /proc can miss a process whose parent has just died, so notes outlast an absence.
-	if len(t.notes) > 2*len(t.live)+1024 {
-		maps.DeleteFunc(t.notes, func(_ int, n *note) bool { return n.last < t.looks-1 })
+	// A scan of /proc can miss a process whose parent has just died, so a node outlasts an absence.
+	if len(t.nodes) > 2*len(t.live)+1024 {
+		maps.DeleteFunc(t.nodes, func(_ int, n *node) bool { return n.lastScan < t.scans-1 })
 	}
 	return tops
 }
 
-func byAge(a, b *note) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.PID, b.PID)) }
+func byAge(a, b *node) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.PID, b.PID)) }
 
-func (n *note) lives() bool { return n.last == n.tree.looks }
+func (n *node) lives() bool { return n.lastScan == n.tree.scans }
 
 // above returns the nearest living ancestor, or nil.
-func (n *note) above() *note {
+func (n *node) above() *node {
 	above := n.parent
 	for above != nil && !above.lives() {
 		above = above.parent
@@ -115,74 +98,35 @@ func (n *note) above() *note {
 	return above
 }
 
-// subtree yields n and then its descendants.
-func (n *note) subtree() iter.Seq[*note] {
-	return func(yield func(*note) bool) {
-		for queue := []*note{n}; len(queue) > 0 && yield(queue[0]); {
+// youngest returns the child that started last, or nil.
+func (n *node) youngest() *node {
+	if len(n.children) == 0 {
+		return nil
+	}
+	return n.children[len(n.children)-1]
+}
+
+// descendants yields each after its parent.
+func (n *node) descendants() iter.Seq[*node] {
+	return func(yield func(*node) bool) {
+		for queue := slices.Clone(n.children); len(queue) > 0 && yield(queue[0]); {
 			queue = append(queue[1:], queue[0].children...)
 		}
 	}
 }
 
 // has reports whether test holds for n or a descendant.
-func (n *note) has(test func(*note) bool) bool {
-	return test(n) || slices.ContainsFunc(n.children, func(c *note) bool { return c.has(test) })
+func (n *node) has(test func(*node) bool) bool {
+	return test(n) || slices.ContainsFunc(n.children, func(c *node) bool { return c.has(test) })
 }
 
-func (n *note) isBelow(other *note) bool {
+func (n *node) isBelow(other *node) bool {
 	return n.parent != nil && (n.parent == other || n.parent.isBelow(other))
 }
 
-func (n *note) details() process.Details { return n.tree.snapshot.Details }
+// isDaemon reports whether n was an orphan before the stop began.
+func (n *node) isDaemon() bool { return n.Top && !n.service && n.parent == nil && n.firstScan == 1 }
 
-func (n *note) known() *known.Identity {
-	// Arguments are read after the snapshot, when a shell's new child may already be its command.
-	if n.identity == nil && n.Forked && n.parent != nil && n.parent.Name == n.Name && n.parent.isShell() {
-		n.identity = n.parent.identity
-	}
-	if n.identity == nil {
-		args := n.details().Args(n.Process)
-		identity := known.Identify(known.Seen{Name: n.Name, Executable: n.details().Executable(n.Process), Args: args}, n.tree.options.Launchers)
-		n.identity, n.loading = &identity, slices.Equal(args, []string{""})
-	}
-	return n.identity
-}
-
-func (n *note) isShell() bool { return n.known().Kind == known.Shell }
-
-func (n *note) isIdler() bool { return n.known().Kind == known.Idler }
-
-// isLauncher leaves out a subshell, which has its parent's arguments and is doing something else.
-func (n *note) isLauncher() bool {
-	ownScript := n.isShell() && n.parent != nil && n.parent.known().OwnScript
-	return n.known().Kind == known.Launcher || !n.Forked && (ownScript || n.known().RunsOneCommand())
-}
-
-// handles reports whether the process is known to act on sig.
-func (n *note) handles(sig syscall.Signal) bool {
-	if n.isShell() { // which blocks every signal around a fork
-		return n.Caught.Has(sig)
-	}
-	// During sigwait, the awaited signals leave the blocked set.
-	return n.Handles(sig) || n.Masks && !n.isIdler() && strings.Contains(n.details().WaitChannel(n.Process), "sigtimedwait")
-}
-
-// mayFeign reports whether n's handlers may be only its runtime's. Go's catches nearly every signal.
-func (n *note) mayFeign() bool { return n.runtime() != "" && n.runtime() != process.Python }
-
-func (n *note) runtime() process.Runtime {
-	const most = 40
-	if bits.OnesCount64(uint64(n.Caught)) >= most && !n.isShell() {
-		return process.Go
-	}
-	return n.known().Runtime()
-}
-
-func (n *note) listens() bool { return len(n.details().Listeners(n.Process)) > 0 }
-
-// isAsleep reports whether no thread has anything to do.
-func (n *note) isAsleep() bool {
-	return !slices.ContainsFunc(n.details().ThreadStates(n.Process), func(s process.State) bool {
-		return s == process.Running || s == process.Uninterruptible
-	})
+func all(nodes []*node, test func(*node) bool) bool {
+	return !slices.ContainsFunc(nodes, func(n *node) bool { return !test(n) })
 }

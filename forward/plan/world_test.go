@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sigset"
 )
@@ -20,17 +21,18 @@ const drainit = 1
 // and pending signals. What a process does with a signal, the transcript says.
 type fake struct {
 	process.Process
-	label, channel string
-	args           []string
-	files          []process.File
-	listens        bool
-	loading        bool // in the middle of an exec
+	label, channel  string
+	args            []string
+	files           []process.File
+	listens, socket bool
+	unblocked       bool
+	loading         bool // in the middle of an exec
 }
 
 type world struct {
 	fakes []*fake // oldest first
 	now   time.Duration
-	died  syscall.Signal
+	died  map[int]bool
 	hook  bool
 }
 
@@ -53,7 +55,7 @@ func (w *world) add(text string) {
 	if command == "" {
 		f.args = []string{f.label}
 	}
-	f.Process = process.Process{Name: f.args[0], Parent: drainit, State: process.Sleeping, Masks: true, Age: time.Second - w.now}
+	f.Process = process.Process{Name: f.args[0], Parent: drainit, State: process.Sleeping, Masks: true, Sleeps: 1, Age: time.Second - w.now}
 	f.PID = len(w.fakes) + 2
 	if f.Start = uint64(f.PID); len(words) > 2 {
 		f.Parent = w.find(words[2]).PID
@@ -78,8 +80,6 @@ func (w *world) change(f *fake, traits string) {
 			f.Ignored |= sigset.Of(syscall.SIGINT)
 		case "forked":
 			f.Forked = true
-		case "started-with-&":
-			f.Ignored |= sigset.Of(syscall.SIGINT, syscall.SIGQUIT)
 		case "sigwait":
 			f.channel = "do_sigtimedwait"
 		case "in": // wait, or a foreground command, as dash shows them
@@ -90,8 +90,20 @@ func (w *world) change(f *fake, traits string) {
 			f.Pending |= sigset.Of(signal(value))
 		case "runs-trap":
 			f.Pending = 0
-		case "thin":
-			f.Masks = false
+		case "runs":
+			f.Sleeps++
+		case "thin": // as under gVisor
+			f.Masks, f.Sleeps = false, 0
+		case "threads":
+			f.Threads = 4
+		case "socket":
+			f.socket = true
+		case "terminal":
+			f.files = append(f.files, process.File{FD: 3, Link: "/dev/ptmx", Flags: 2})
+		case "null": // the stdin that a shell gives a background command
+			f.files = append(f.files, process.File{FD: 0, Link: "/dev/null"})
+		case "full":
+			f.channel = "pipe_write"
 		case "stopped":
 			f.State = process.Stopped
 		case "listens", "closes":
@@ -111,9 +123,7 @@ func (w *world) change(f *fake, traits string) {
 			}[name])
 		case "exits", "dies":
 			f.State = process.Zombie
-			if name == "dies" && f.PID == 2 {
-				w.died = syscall.SIGTERM
-			}
+			w.died[f.PID] = name == "dies"
 		default:
 			panic("unknown trait " + trait)
 		}
@@ -138,13 +148,23 @@ func (w *world) snapshot() Snapshot {
 	return s
 }
 
+// act is one thing that a plan does, with the reason for it.
+type act struct{ what, why string }
+
 // apply carries out a plan, and returns it in words.
-func (w *world) apply(plan Plan) (said []string) {
+func (w *world) apply(plan Plan) (acts []act) {
+	label := func(p process.Process) string { return w.byPID(p.PID).label }
 	for _, pipe := range plan.Keep {
-		said = append(said, "keep "+w.byPID(pipe.Reader.PID).label+"'s descriptor "+strconv.Itoa(pipe.FD))
+		acts = append(acts, act{what: "keep " + label(pipe.Reader) + "'s descriptor " + strconv.Itoa(pipe.FD) + " open"})
+	}
+	for _, pipe := range plan.Unblock {
+		if f := w.byPID(pipe.Reader.PID); !f.unblocked {
+			f.unblocked = true
+			acts = append(acts, act{what: "empty " + f.label + "'s descriptor " + strconv.Itoa(pipe.FD) + " when it fills"})
+		}
 	}
 	for _, p := range plan.Spared {
-		said = append(said, w.byPID(p.PID).label+" has had it")
+		acts = append(acts, act{what: label(p) + " has had it"})
 	}
 	for _, send := range plan.Sends {
 		f := w.byPID(send.To.PID)
@@ -153,12 +173,20 @@ func (w *world) apply(plan Plan) (said []string) {
 			f.State = process.Stopped
 		case send.Signal == syscall.SIGCONT:
 			f.State, f.Pending = process.Sleeping, f.Pending&f.Blocked
+			f.Sleeps *= 2
 		case f.State == process.Stopped || f.Blocked.Has(send.Signal):
 			f.Pending |= sigset.Of(send.Signal)
 		}
-		said = append(said, fmt.Sprintf("%s %s", strings.TrimPrefix(unix.SignalName(send.Signal), "SIG"), f.label))
+		acts = append(acts, act{strings.TrimPrefix(unix.SignalName(send.Signal), "SIG") + " " + f.label, send.Reason.Text})
 	}
-	return said
+	for _, wait := range plan.Waits {
+		until := ""
+		if wait.Until != clock.Never {
+			until = fmt.Sprint(" until ", wait.Until)
+		}
+		acts = append(acts, act{label(wait.Process) + " waits" + until, wait.Text})
+	}
+	return acts
 }
 
 func (w *world) Args(p process.Process) []string {
@@ -184,10 +212,19 @@ func (w *world) Files(p process.Process) ([]process.File, bool) { return w.byPID
 func (w *world) Stdin(p process.Process) (process.File, bool, bool) {
 	for _, file := range w.byPID(p.PID).files {
 		if file.FD == 0 {
-			return file, true, true
+			return file, strings.HasPrefix(file.Link, "pipe:"), true
 		}
 	}
 	return process.File{}, false, true
+}
+
+func (w *world) ThreadSleeps(p process.Process) uint64 { return p.Sleeps }
+
+func (w *world) Sockets(p process.Process) []uint64 {
+	if w.byPID(p.PID).socket {
+		return []uint64{0}
+	}
+	return w.Listeners(p)
 }
 
 func (w *world) Listeners(p process.Process) []uint64 {

@@ -39,6 +39,9 @@ type Process struct {
 	Forked                 bool // it still runs its parent's program
 	Top                    bool // in a tree, it has no parent: it is drainit's child or stands for one
 
+	// Sleeps counts the times that its first thread has gone to sleep. It is zero if that is unknown.
+	Sleeps uint64
+
 	// Masks is whether the four sets are known. Older gVisor shows none.
 	Masks                             bool
 	Caught, Ignored, Blocked, Pending sigset.Set
@@ -92,10 +95,13 @@ type Details interface {
 	// WaitChannel returns the kernel function that it sleeps in, or "".
 	WaitChannel(Process) string
 	ThreadStates(Process) []State
+	// ThreadSleeps returns Sleeps for all of its threads together.
+	ThreadSleeps(Process) uint64
 	// Stdin and Files, which leaves out sockets, are false if they cannot be read.
 	Stdin(Process) (file File, pipe, readable bool)
 	Files(Process) (files []File, readable bool)
-	// Listeners returns the inodes of its listening sockets.
+	// Sockets returns the inodes of its sockets, and Listeners those of the ones that listen.
+	Sockets(Process) []uint64
 	Listeners(Process) []uint64
 }
 

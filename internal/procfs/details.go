@@ -99,6 +99,18 @@ func (*Details) ThreadStates(p process.Process) []process.State {
 	return states
 }
 
+// ThreadSleeps is part of process.Details.
+func (*Details) ThreadSleeps(p process.Process) uint64 {
+	sleeps := p.Sleeps
+	for _, tid := range otherThreads(p) {
+		var thread process.Process
+		status, _ := readAll(Path(p.PID, "task/"+strconv.Itoa(tid)+"/status"), nil)
+		parseStatus(&thread, status)
+		sleeps += thread.Sleeps
+	}
+	return sleeps
+}
+
 func otherThreads(p process.Process) []int {
 	if p.Threads < 2 {
 		return nil
@@ -172,6 +184,9 @@ func (d *Details) Files(p process.Process) ([]process.File, bool) {
 	return found.files, found.readable
 }
 
+// Sockets is part of process.Details.
+func (d *Details) Sockets(p process.Process) []uint64 { return d.descriptors(p).sockets }
+
 // Listeners is part of process.Details.
 func (d *Details) Listeners(p process.Process) (inodes []uint64) {
 	for _, inode := range d.descriptors(p).sockets {
@@ -188,6 +203,15 @@ func OpenPipe(p process.Process, fd int) (own int, err error) {
 		own, err = unix.Open(livingDir(p)+"fd/"+strconv.Itoa(fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	})
 	return own, err
+}
+
+// PipeName returns the name that /proc gives one of this process's descriptors, or "" if it is no pipe.
+func PipeName(fd int) string {
+	var info unix.Stat_t
+	if unix.Fstat(fd, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFIFO {
+		return ""
+	}
+	return "pipe:[" + strconv.FormatUint(info.Ino, 10) + "]"
 }
 
 // OwnSockets returns the inodes of this process's sockets.

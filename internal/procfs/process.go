@@ -88,6 +88,7 @@ func readStatus(p *process.Process) {
 // parseStatus takes the masks from the one file that has them wherever they
 // show. stat lacks the real-time signals, and newer gVisor fills it with zeros.
 func parseStatus(p *process.Process, status []byte) {
+	firstThreadLives := true
 	for line := range bytes.Lines(status) {
 		name, value, _ := bytes.Cut(line, []byte(":\t"))
 		number := func(base int) uint64 {
@@ -100,6 +101,12 @@ func parseStatus(p *process.Process, status []byte) {
 			p.UID = int(number(10))
 		case "Gid":
 			p.GID = int(number(10))
+		case "State":
+			firstThreadLives = !bytes.HasPrefix(value, []byte("Z"))
+		case "voluntary_ctxt_switches":
+			if firstThreadLives {
+				p.Sleeps = number(10)
+			}
 		case "SigPnd", "ShdPnd":
 			p.Pending |= sigset.Set(number(16))
 		case "SigBlk":

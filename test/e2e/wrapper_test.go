@@ -57,7 +57,7 @@ func stopsBeforeTheLastCall(t *testing.T, r *rig.Run, sig syscall.Signal) int {
 	r.Signal(sig)
 	code := r.Wait()
 	if elapsed := r.Event("shutdown_complete").Elapsed; elapsed >= 14_000 {
-		t.Fatalf("the stop waited for the last call: it took %d ms", elapsed)
+		t.Fatalf("the stop waited for half-way: it took %d ms", elapsed)
 	}
 	return code
 }
@@ -68,10 +68,10 @@ func TestWrapperLetsAJobFinish(t *testing.T) {
 		trees.Case{Name: "a flag ends a loop of Node jobs", Workers: finishes, After: flags{"ended"},
 			Script: stopFlag + `while [ -z "$stop" ]; do ` + runtimeJob + "-lasts 2s; done\necho ended >> journal"},
 		trees.Case{Name: "a Node job below an ignored signal", Workers: finishes, Script: "trap '' TERM\n" + runtimeJob + "-lasts 2s\nexit $?"},
-		// By the last call it has run for most of the script's life, but it had not when the stop began.
-		trees.Case{Name: "a unit outlasts the last call", Workers: finishes, Young: true, Pace: trees.InWindow,
+		// By half-way it has run for most of the script's life, but it had not when the stop began.
+		trees.Case{Name: "a unit outlasts half-way", Workers: finishes, Young: true, Pace: trees.InWindow,
 			Script: stopFlag + "sleep 3\n" + `while [ -z "$stop" ]; do ` + runtimeJob + "-lasts 6s; done"},
-		trees.Case{Name: "a job with no handler outlasts the last call below a trap", Workers: finishes, Pace: trees.InWindow,
+		trees.Case{Name: "a job with no handler outlasts half-way below a trap", Workers: finishes, Pace: trees.InWindow,
 			Script: stopFlag + plainJob + "-lasts 6s\nexit $?"},
 		trees.Case{Name: "a loop of scripts", Workers: finishes, Exit: 143,
 			Script: "while :; do ./job.sh; done", Files: map[string]string{"job.sh": "#!SH\n" + plainJob + "-lasts 2s\n"}},
@@ -152,7 +152,7 @@ func TestWrapperDoesNotWaitForAnOldMainProgram(t *testing.T) {
 		c.Age, c.Pace = trees.DefaultWindow, trees.InWindow
 		underEachShell(t, c, func(t *testing.T, c trees.Case) {
 			if took := c.Check(t, rig.Spec{}).Took; took >= lastCall {
-				t.Fatalf("the stop waited for the last call: it took %v", took)
+				t.Fatalf("the stop waited for half-way: it took %v", took)
 			}
 		})
 	}
@@ -192,9 +192,9 @@ func TestWrapperOrdersSiblings(t *testing.T) {
 		trees.Case{Name: "a listener does not wait for its logger", Exit: 143, Log: "log", Script: "W -listen socket | tee log" + rest},
 		trees.Case{Name: "a listener waits for every later sibling", Workers: proxy, After: flags{"proxy got"}, Exit: 143,
 			Script: trees.Proxy + "socket &\nW1 -drain 2s &\nW2" + rest},
-		trees.Case{Name: "a reader that outlives its input has the signal at the last call", Workers: fates{"reader": trees.Drains},
+		trees.Case{Name: "a reader that outlives its input has the signal at half-way", Workers: fates{"reader": trees.Drains},
 			After: flags{"reader got"}, Pace: trees.InWindow, Silent: true, Exit: 143, Script: "W | puppet worker -name reader -drain 1ms" + rest},
-		trees.Case{Name: "a reader has a second after the last call", Pace: trees.InWindow, Log: "log", Exit: 143,
+		trees.Case{Name: "a reader has a second after half-way", Pace: trees.InWindow, Log: "log", Exit: 143,
 			Script: "W -drain 5.5s | { cat > part; sleep 0.3; mv part log; }" + rest},
 		trees.Case{Name: "an old orphan outlives the service", Workers: fates{"orphan": trees.Drains}, After: flags{"orphan got"},
 			Script: "(puppet worker -name orphan -drain 1ms &)\nexec W"},
@@ -309,7 +309,7 @@ func TestWrapperIdleInteractiveShellStopsAtOnce(t *testing.T) {
 			requested := time.Now()
 			s.Signal(syscall.SIGTERM)
 			if s.Wait(); time.Since(requested) >= 14*time.Second {
-				t.Fatal("the stop waited for the last call")
+				t.Fatal("the stop waited for half-way")
 			}
 		})
 	}

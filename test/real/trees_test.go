@@ -73,7 +73,7 @@ func TestTreesUnderGVisor(t *testing.T) {
 	}
 
 	prompt, _ := trees.Case{Script: "W" + trees.Rest, Hidden: true, Exit: 143}.With(shells[1], trees.Counts)
-	crowd.Check("a worker with several threads does not wait for the last call", prompt, spec)
+	crowd.Check("a worker with several threads does not wait for half-way", prompt, spec)
 	job, _ := underGVisor(trees.Case{Script: "while :; do ./job.sh; done", Workers: fates{"worker": trees.Finishes}, Files: scripts{
 		"job.sh": "#!SH\necho worker ready >> journal\nuntil [ -e stopping ]; do sleep 0.1; done\nsleep 1\necho worker done | tee -a journal\n",
 	}}).With(shells[1], trees.Absent)

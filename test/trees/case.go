@@ -56,7 +56,7 @@ const (
 // Pace is when a stop must end.
 type Pace int
 
-// The last call is half-way through the window.
+// Half-way is half-way through the window.
 const (
 	BeforeLastCall Pace = iota
 	AtLastCall          // no worker has a signal before it

@@ -74,7 +74,7 @@ func (g *generator) script(at place) string {
 	plain := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded, held: at.top}) }
 	launched := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded, top: at.top}) }
 	trapped := func() string {
-		// A trap that a busy machine delays leaves its child to the last call.
+		// A trap that a busy machine delays leaves its child to half-way.
 		g.tree.Pace = InWindow
 		return g.command(place{depth: at.depth, forwarded: true})
 	}

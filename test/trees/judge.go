@@ -75,10 +75,10 @@ func (c Case) Faults(r Result) []string {
 	fail := func(format string, args ...any) { faults = append(faults, fmt.Sprintf(format, args...)) }
 	lastCall, mayBeCut := r.Window/2, c.mayBeCut(r)
 	if c.Pace == BeforeLastCall && r.Took >= lastCall && !mayBeCut {
-		fail("the stop waited for the last call: it took %v", r.Took)
+		fail("the stop waited for half-way: it took %v", r.Took)
 	}
 	if c.Pace == AtLastCall && r.FirstSignal != 0 && r.FirstSignal < lastCall*9/10 {
-		fail("the signal came after %v, before the last call", r.FirstSignal)
+		fail("the signal came after %v, before half-way", r.FirstSignal)
 	}
 
 	codes, outcome := append([]int{c.Exit}, c.OrExit...), cmp.Or(c.Outcome, "clean")
@@ -91,7 +91,8 @@ func (c Case) Faults(r Result) []string {
 		fail("exit code %d, want one of %v", r.Exit, codes)
 	}
 	complete := r.Complete()
-	if complete.Outcome != outcome && (!mayBeCut || complete.Outcome != "clean" && complete.Outcome != "cut") {
+	hidden := r.HidesCodes && complete.Outcome == "unknown"
+	if complete.Outcome != outcome && !hidden && (!mayBeCut || !slices.Contains(words{"clean", "unknown", "cut"}, complete.Outcome)) {
 		fail("outcome %q, want %q", complete.Outcome, outcome)
 	}
 	if want := severities[complete.Outcome]; complete.Severity != want && want != "" {
@@ -108,7 +109,7 @@ func (c Case) Faults(r Result) []string {
 	return faults
 }
 
-var severities = map[string]string{"clean": "INFO", "cut": "WARNING", "failed": "ERROR", "killed": "ERROR"}
+var severities = map[string]string{"clean": "INFO", "drained": "INFO", "unknown": "INFO", "cut": "WARNING", "failed": "ERROR", "killed": "ERROR"}
 
 // Complete returns drainit's last shutdown_complete line, or an empty one.
 func (r Result) Complete() rig.Event {

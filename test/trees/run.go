@@ -25,6 +25,7 @@ type Result struct {
 	FirstSignal time.Duration // zero if no worker reported one
 	Took        time.Duration
 	Window      time.Duration
+	HidesCodes  bool // the kernel may not show the exit code of a process that its parent collects
 	Overran     bool // the window ended, and the init was killed
 }
 
@@ -40,7 +41,7 @@ func (c Case) Run(spec rig.Spec, window time.Duration) (Result, error) {
 	if err := errors.Join(s.writeFiles(), s.start(spec)); err != nil {
 		return Result{}, err
 	}
-	result := Result{Window: window}
+	result := Result{Window: window, HidesCodes: spec.NoPidfd || !showsExitCodes()}
 	if err = s.awaitTree(); err == nil {
 		err = s.watch(&result)
 	}
@@ -52,6 +53,14 @@ func (c Case) Run(spec rig.Spec, window time.Duration) (Result, error) {
 	}
 	return result, err
 }
+
+// showsExitCodes reports whether a pidfd keeps an exit code, as it does from Linux 6.15.
+var showsExitCodes = sync.OnceValue(func() bool {
+	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
+	var major, minor int
+	_, _ = fmt.Sscanf(string(release), "%d.%d", &major, &minor)
+	return major > 6 || major == 6 && minor >= 15
+})
 
 // stop is a case that is running.
 type stop struct {

@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/drainit/drainit/internal/process"
+)
+
+// trap is handler for a shell, which blocks every signal around a fork and so shows only what it catches.
+func (n *node) trap(sig syscall.Signal) process.Handler {
+	switch {
+	case !n.Masks && n.known.RunsOneCommand():
+		return process.NoHandler
+	case !n.Masks:
+		return process.UnknownHandler
+	case n.Ignored.Has(sig):
+		return process.IgnoresSignal
+	case !n.Caught.Has(sig), sig == syscall.SIGINT && !n.Caught.Has(syscall.SIGTERM): // with no trap it still catches INT
+		return process.NoHandler
+	case n.hasExitTrap():
+		return process.UnknownHandler
+	}
+	return process.OwnHandler
+}
+
+// hasExitTrap knows bash's EXIT trap by its catching every fatal signal, which hides any other trap.
+func (n *node) hasExitTrap() bool {
+	return n.isShell() && n.Caught.Has(syscall.SIGABRT) && n.Caught.Has(syscall.SIGXCPU)
+}
+
+// isNewChild reports whether a shell may have only just been forked, and so still show its parent's traps.
+func (n *node) isNewChild() bool { return n.Forked && n.State == process.Running }
+
+// isSubshell reports whether n is a part of its parent's script, such as one side of a pipe.
+func (n *node) isSubshell() bool { return n.isShell() && n.Forked }
+
+func (n *node) isInteractive() bool {
+	if !n.known.MayPrompt() || n.known.Prompts() {
+		return n.known.Prompts()
+	}
+	stdin, _, _ := n.details().Stdin(n.Process)
+	return strings.HasPrefix(stdin.Link, "/dev/pts/") || strings.HasPrefix(stdin.Link, "/dev/tty") || stdin.Link == "/dev/console"
+}
+
+// diesOfINT reports whether a shell with no trap would end on SIGINT. bash outlives it.
+func (n *node) diesOfINT() bool {
+	return n.isShell() && !n.known.IsBash() && n.Caught.Has(syscall.SIGINT) && !n.ignores(syscall.SIGINT)
+}
+
+// placement is how a shell runs a command.
+type placement int
+
+const (
+	unsure placement = iota
+	foreground
+	background
+)
+
+// lastPipeline returns the shell's youngest child, after the siblings that feed it.
+// If the shell is blocked on a command, that is the one.
+func (n *node) lastPipeline() (pipeline []*node) {
+	for c := n.youngest(); c != nil; c = c.feeder() {
+		pipeline = append(pipeline, c)
+	}
+	slices.Reverse(pipeline)
+	return pipeline
+}
+
+// lastPlacement returns how the shell runs its last pipeline. dash and ash wait for a
+// foreground command in do_wait, and in the wait builtin in sigsuspend. bash looks the same in both.
+func (n *node) lastPlacement() placement {
+	pipeline := n.lastPipeline()
+	switch {
+	case len(pipeline) == 0, pipeline[0].ignores(syscall.SIGINT) && !n.ignores(syscall.SIGINT):
+		return background
+	case n.known.IsBash():
+	case n.sleepsIn("sigsuspend"):
+		return background
+	case n.sleepsIn("do_wait"):
+		return foreground
+	}
+	return pipeline[0].placementByItsLooks()
+}
+
+// placementByItsLooks goes by what a shell does for a background command: it ignores
+// INT, which the program may undo, and opens /dev/null for reading as its stdin.
+func (n *node) placementByItsLooks() placement {
+	own, _, readable := n.details().Stdin(n.Process)
+	shells, _, _ := n.details().Stdin(n.above().Process)
+	null := readable && own.Link == "/dev/null" && own.Reads()
+	switch {
+	case n.isUnderJobControl(): // for which it does neither
+		return unsure
+	case n.Masks && !n.ignores(syscall.SIGINT) && !n.Handles(syscall.SIGINT), readable && own == shells && !null:
+		return foreground
+	case null && own != shells:
+		return background
+	}
+	return unsure
+}
+
+// isUnderJobControl reports whether n's shell has given it a process group of its own, as set -m does.
+func (n *node) isUnderJobControl() bool {
+	return n.Group == n.PID && n.Group != n.Session && n.above().Group != n.Group && !n.isLauncher()
+}
+
+// answersProbe reports whether a shell is bash, waiting for a child, with a trap. It then
+// blocks SIGCHLD, and unblocks it to run a trap. So one that is sent before the stop
+// signal stays pending exactly if bash has put the trap off.
+func (n *node) answersProbe() bool {
+	return n.known.IsBash() && len(n.children) > 0 && n.Blocked.Has(syscall.SIGCHLD) && n.Caught.Has(syscall.SIGTERM)
+}
+
+// isBlockedOnACommand reports whether a shell that has had its signal, and its probe,
+// can be seen to wait for a foreground command. Its trap cannot run until that ends.
+func (n *node) isBlockedOnACommand() bool {
+	if n.answersProbe() {
+		return n.Pending.Has(syscall.SIGCHLD)
+	}
+	return n.lastPlacement() == foreground
+}

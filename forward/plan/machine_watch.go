@@ -1,0 +1,182 @@
+package plan
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/internal/clock"
+	"github.com/drainit/drainit/internal/process"
+)
+
+// This file is how a process gets its signal exactly once, though its parent may forward one too.
+//
+// A stopped process keeps a signal pending, where /proc shows it. So before a shell
+// that may have a trap gets its signal, its descendants are frozen. Afterwards each
+// either has had it, or has not. Of a process that cannot be frozen, or whose parent
+// is slow, drainit knows only whether it has run since.
+
+const (
+	// watchLimit bounds the wait for processes to stop, and for a shell to act on its signal.
+	watchLimit = 250 * time.Millisecond
+	// soon is the time for another process to be scheduled.
+	soon = time.Millisecond
+)
+
+// doubt is what is known of whether another process has signalled this one.
+type doubt struct {
+	sender     *node  // the ancestor that has had the signal and may pass it on, or nil
+	sleepsThen uint64 // its count of sleeps from before that, or zero if there is none
+	// step is the command that the sender's trap was running when this process was
+	// thawed. While that lasts, the trap has not got as far as a kill.
+	step *node
+}
+
+// prepare sends n its signal, once what is to be frozen below it has stopped.
+func (s *step) prepare(n *node) {
+	trapMayRun := n.isShell() && n.mayForward(s.signalFor(n)) && (n.commands != nil || n.lastPlacement() != foreground)
+	if n.since == s.scans && trapMayRun && !s.preview {
+		n.until = s.now + watchLimit
+		s.freezeBelow(n)
+	}
+	isFreezing := func(d *node) bool { return d.state == frozen && (!d.stopped || !d.isStopped()) }
+	if n.until != clock.Never && s.now < n.until && n.has(isFreezing) {
+		s.wake(s.now + soon)
+		return
+	}
+	if n.commands == nil && n.answersProbe() {
+		s.send(n, syscall.SIGCHLD, Probe, bashProbe)
+	}
+	if !n.had {
+		s.signal(n)
+	}
+	s.doubtDescendants(n)
+	switch {
+	case !n.isShell() || len(n.children) == 0 && !n.ignores(s.signalFor(n)):
+		s.move(n, signalled, Reason{}, clock.Never)
+	case n.ignores(s.signalFor(n)):
+		s.move(n, blocked, shellIgnores, clock.Never)
+	default:
+		n.calmScans = 0
+		s.move(n, watched, Reason{}, s.now+watchLimit)
+	}
+}
+
+// freezeBelow freezes those that could outlive a forwarded signal, and the shells and
+// launchers above them. A program's own children are never frozen: it may take that for their death.
+func (s *step) freezeBelow(parent *node) {
+	for _, c := range parent.children {
+		if c.isOwn() || c.has((*node).mindsAStop) || c.wouldNoticeAFreeze() {
+			continue
+		}
+		wraps := c.isShell() || c.isLauncher()
+		if wraps && len(c.children) > 0 || !c.isIdler() && c.handles(s.signalFor(c)) {
+			s.move(c, frozen, frozenToSee, s.now+2*watchLimit)
+		}
+		if wraps {
+			s.freezeBelow(c)
+		}
+	}
+}
+
+// doubtDescendants runs before n acts on its signal, because n may have gone by the next scan.
+func (s *step) doubtDescendants(n *node) {
+	if !n.mayForward(s.signalFor(n)) {
+		return
+	}
+	for d := range n.descendants() {
+		if d.sender == nil || s.diedOfSignal(d.sender) {
+			d.sleepsThen = d.sleeps(s.signalFor(d))
+		}
+		d.sender = n
+	}
+}
+
+// watch waits until a shell has done what it does at once with its signal.
+func (s *step) watch(n *node) {
+	if !s.preview && !s.hasSettled(n) {
+		s.wake(s.now + max(soon, (s.now-n.signalAt)/10))
+		return
+	}
+	if n.commands != nil || !s.hasPutOffTrap(n) {
+		s.move(n, signalled, Reason{}, clock.Never)
+		return
+	}
+	n.commands = n.lastPipeline()
+	for d := range n.descendants() { // the trap cannot run while these do, so it sends them nothing
+		if slices.ContainsFunc(n.commands, func(c *node) bool { return d == c || d.isBelow(c) }) {
+			d.doubt = doubt{}
+		}
+	}
+	// A paused shell cannot begin its trap before drainit is watching again.
+	if n.Masks && !n.readsFromBelow() && !n.mindsAStop() {
+		s.move(n, paused, trapBlocked, clock.Never)
+	} else {
+		s.move(n, blocked, trapBlocked, clock.Never)
+	}
+}
+
+// hasSettled reports whether n and whatever it has started are asleep. One scan
+// is not enough, because it reads one thread after another.
+func (s *step) hasSettled(n *node) bool {
+	n.calmScans++
+	if n.since == s.scans || n.has(func(d *node) bool { return (d == n || d.firstScan > n.since) && !d.isAsleep() }) {
+		n.calmScans = 0
+	}
+	return n.calmScans >= 2 || s.now >= n.until
+}
+
+// hasPutOffTrap reports whether a watched shell has done nothing, and is blocked on a command from before its signal.
+func (s *step) hasPutOffTrap(n *node) bool {
+	if s.preview {
+		return n.lastPlacement() == foreground
+	}
+	acted := n.has(func(d *node) bool {
+		return d.parent == n && d.firstScan > n.since || d.state == frozen && d.wasSentAnything()
+	})
+	return !acted && n.isBlockedOnACommand()
+}
+
+// thaw reads what a frozen process has been sent. It is resumed at the end of the step, unless it is paused.
+func (s *step) thaw(n *node) {
+	if n.state != frozen {
+		return
+	}
+	if sig := n.pending(s.signalFor(n), s.order.Signal, syscall.SIGTERM, syscall.SIGINT); sig != 0 {
+		s.recordSignal(n, sig)
+		s.move(n, due, hadItAlready, clock.Never)
+		s.plan.Spared = append(s.plan.Spared, n.Process)
+		return
+	}
+	s.move(n, left, leftToParent, clock.Never)
+	switch sender := n.sender; {
+	case sender == nil:
+	case n.State != process.Stopped || n.wasSentAnything():
+		n.sleepsThen = 0
+	case !sender.lives() || n.Top || n.parent.state == paused: // it is about to be drainit's to stop
+		n.doubt = doubt{}
+	default:
+		n.sleepsThen, n.step = 0, sender.youngest()
+		s.wake(s.now + soon)
+	}
+}
+
+// renewEvidence takes a new count of sleeps once a thawed process is asleep again.
+func (s *step) renewEvidence(n *node) {
+	if n.step != nil && n.step.lives() && !n.stopped {
+		n.sleepsThen = n.sleeps(s.signalFor(n))
+	}
+	if n.step != nil && (n.sleepsThen != 0 || !n.step.lives()) {
+		n.step = nil
+	}
+}
+
+// isStuckTrap reports whether a shell that was left to its parent seems to have had the
+// signal unseen, and is still blocked half-way on the command that it was running before.
+func (s *step) isStuckTrap(n *node) bool {
+	if n.state != left || n.sender == nil || !n.isShell() || len(n.children) == 0 || !mayHaveTrap(s, n) {
+		return false
+	}
+	isBlocked := n.lastPlacement() == foreground || n.lastPlacement() == unsure && (n.isBlockedOnACommand() || onlyIdles(s, n.youngest()))
+	return n.youngest().firstScan == 1 && isBlocked && s.hasWoken(n) && s.reached(s.order.HalfWay)
+}

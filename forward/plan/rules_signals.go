@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/internal/process"
+)
+
+const (
+	// signGrace is the time for a server to show that it has understood its graceful signal.
+	signGrace = time.Second
+	// deathTime is the time in which a process with no handler surely dies of a signal.
+	deathTime = 250 * time.Millisecond
+)
+
+// signalFor returns the signal that stops n.
+func (p *Planner) signalFor(n *node) syscall.Signal {
+	sig := p.order.Signal
+	switch graceful := n.known.Stop; {
+	case p.order.Chosen:
+		return sig
+	case n.isShell():
+		// Nothing shows whether a shell traps INT. One that traps TERM stops safely on that.
+		if n.handles(sig) && sig != syscall.SIGINT {
+			return sig
+		}
+		return syscall.SIGTERM
+	case graceful != 0 && n.mayForward(graceful): // BusyBox's httpd only shares the name
+		return graceful
+	}
+	return p.requested(n)
+}
+
+// requested returns the signal that n would get if drainit did not know its name.
+func (p *Planner) requested(n *node) syscall.Signal {
+	sig := p.order.Signal
+	switch {
+	case sig == syscall.SIGTERM:
+	case p.order.FromImage:
+		return syscall.SIGTERM
+	// A shell starts its background commands with INT ignored, and system() ignores it while it waits.
+	case !n.Masks && !n.service, n.ignores(sig) && !n.ignores(syscall.SIGTERM), !n.handles(sig) && n.handles(syscall.SIGTERM):
+		return syscall.SIGTERM
+	}
+	return sig
+}
+
+// isSignalledByName reports whether n gets another signal than the requested one, for being a known server.
+func (p *Planner) isSignalledByName(n *node) bool {
+	return !p.order.Chosen && !n.isShell() && p.signalFor(n) != p.requested(n)
+}
+
+// endingSignal returns the signal that ends a paused wrapper. bash outlives INT and QUIT, and anything outlives WINCH.
+func (p *Planner) endingSignal(n *node) syscall.Signal {
+	switch {
+	case n.isInteractive():
+		return syscall.SIGHUP
+	case p.order.Signal == syscall.SIGINT && n.diesOfINT():
+		return syscall.SIGINT
+	}
+	return syscall.SIGTERM
+}
+
+// secondSignal is what a process that has had its signal may get next.
+type secondSignal struct {
+	signal  func(*step, *node) syscall.Signal
+	at      func(*step, *node) time.Duration
+	purpose Purpose
+}
+
+// secondSignals gives a process at most one.
+var secondSignals = []row[secondSignal]{
+	{isStubbornIdler, secondSignal{kill, afterDeathTime, Discard}, because("it ignores the stop signal, and holds no work")},
+	{hasSecondStep, secondSignal{secondStep, lateInGracePeriod, Stop}, because("it would otherwise wait for idle clients for ever")},
+	{both(hadGuessedSignal, showsDraining), secondSignal{requestedSignal, lateInTimeout, Force}, because("it has not finished its requests in time")},
+	{hadGuessedSignal, secondSignal{requestedSignal, afterSignGrace, Stop}, because("it shows no sign of stopping, so it may only share a server's name")},
+}
+
+// isStubbornIdler is for a sleep that outlasts the service. Where masks are hidden, only its survival shows that it ignores the signal.
+func isStubbornIdler(s *step, n *node) bool {
+	return n.isIdler() && len(s.snapshot.Service) == 0 && (!n.Masks || n.signalHandler == process.IgnoresSignal)
+}
+
+func hasSecondStep(s *step, n *node) bool {
+	return n.known.Then != 0 && !s.order.Chosen && !n.ending.Sent.Has(n.known.Then)
+}
+
+func hadGuessedSignal(_ *step, n *node) bool { return n.byName && !n.known.Certain }
+
+func showsDraining(_ *step, n *node) bool { return n.known.Quiet || n.sawDraining }
+
+// isDraining reports whether a server has closed a listener. To have children is a sign too,
+// unless its runtime would show a handler for a signal that the program does not know.
+func (n *node) isDraining() bool {
+	return len(n.details().Listeners(n.Process)) < n.listenersThen || len(n.children) > 0 && n.signalHandler != process.RuntimeHandler
+}
+
+func kill(*step, *node) syscall.Signal                { return syscall.SIGKILL }
+func secondStep(_ *step, n *node) syscall.Signal      { return n.known.Then }
+func requestedSignal(s *step, n *node) syscall.Signal { return s.requested(n) }
+
+func afterSignGrace(_ *step, n *node) time.Duration    { return n.signalAt + signGrace }
+func lateInGracePeriod(s *step, _ *node) time.Duration { return s.order.GraceThreeQuarters }
+func lateInTimeout(s *step, n *node) time.Duration {
+	return max(s.order.ThreeQuarters, afterSignGrace(s, n))
+}
+
+func afterDeathTime(_ *step, n *node) time.Duration {
+	if n.Masks {
+		return n.signalAt
+	}
+	return n.signalAt + deathTime
+}
