@@ -37,6 +37,7 @@ echo 'DATABASES["default"]["NAME"] = "/tmp/db.sqlite3"' >> mysite/settings.py
 # The containers see this directory read-only.
 cd "$fleet/tomcat"
 cp -r /usr/share/tomcat10/etc conf
+mkdir -p conf/Catalina/localhost
 for dir in logs temp work; do ln -s /tmp "$dir"; done
 
 chmod -R a+rX "$fleet"
