@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/drainit/drainit/internal/sigset"
+	"github.com/drainit/drainit/test/oracle"
 	"github.com/drainit/drainit/test/rig"
 	"github.com/drainit/drainit/test/trees"
 )
@@ -25,6 +26,18 @@ func crowdSize() int {
 func shells(t *testing.T) map[string]string {
 	t.Helper()
 	return map[string]string{"bash": rig.Need(t, "bash"), "dash": rig.Need(t, "dash")}
+}
+
+// On Red Hat's images /bin/sh is bash, which only /proc/PID/exe shows.
+func TestTreeUnderBashAsSh(t *testing.T) {
+	t.Parallel()
+	shell, crowd := oracle.AsSh(t, "bash").Path, trees.NewCrowd(t, crowdSize())
+	defer crowd.Wait()
+	for _, template := range templates() {
+		if c, applies := template.With(shell, trees.Counts); applies {
+			crowd.Check(c.Name, c, rig.Spec{})
+		}
+	}
 }
 
 // matrix is whole for the build that ships, and a sample for the others.

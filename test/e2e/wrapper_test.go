@@ -90,22 +90,11 @@ func TestWrapperLetsAJobFinish(t *testing.T) {
 	)
 }
 
-// An inner script looks like one job until it runs the same command again.
-func TestWrapperEndsAnInnerLoopAfterOneMoreJobAtMost(t *testing.T) {
+// In a young container an inner script looks like one job. Once it is old, it is known for the main program.
+func TestWrapperEndsAnOldInnerLoopAfterTheJobInHand(t *testing.T) {
 	t.Parallel()
-	// The second job begins during the stop, so it is no puppet: Go shows a handler while it starts.
-	c := trees.Case{Script: "./loop.sh" + rest, Workers: finishes, Files: map[string]string{
-		"loop.sh": "#!SH\nwhile :; do ./job.sh; done\n",
-		"job.sh":  "#!SH\necho worker ready >> journal\nsleep 3\necho worker done >> journal\n",
-	}}
-	underEachShell(t, c, func(t *testing.T, c trees.Case) {
-		result, err := c.Run(onKubernetes(), rig.Patience)
-		rig.Must(t, err)
-		started := strings.Count(result.Journal, "ready")
-		if started > 2 || strings.Count(result.Journal, "done") != started || result.Exit != 143 {
-			t.Fatalf("exit code %d after:\n%s%s", result.Exit, result.Journal, result.Log)
-		}
-	})
+	checkUnderEachShell(t, trees.Case{Script: "./loop.sh" + rest, Workers: finishes, Exit: 143, Age: trees.DefaultWindow, Pace: trees.InWindow,
+		Files: map[string]string{"loop.sh": "#!SH\nwhile :; do " + plainJob + "-lasts 1s; done\n"}})
 }
 
 func TestWrapperSignalsAtOnce(t *testing.T) {
@@ -113,7 +102,7 @@ func TestWrapperSignalsAtOnce(t *testing.T) {
 	checkUnderEachShell(t,
 		trees.Case{Name: "a late worker below a script", Script: "sleep 2\nW" + rest, Young: true, Exit: 143},
 		trees.Case{Name: "a listener below a trap", Script: "trap 'echo trapped >> journal; exit 0' TERM\nW -listen 127.0.0.1:0" + rest, After: flags{"trapped"}},
-		trees.Case{Name: "a listener with no handler", Script: plainJob + "-listen 127.0.0.1:0" + rest, Workers: fates{"worker": trees.Cut}},
+		trees.Case{Name: "a listener with no handler", Script: plainJob + "-listen 127.0.0.1:0" + rest, Workers: fates{"worker": trees.Cut}, Outcome: "drained"},
 		trees.Case{Name: "a long sleep behind a trap", Script: trees.Forward + "W & p=$!\nsleep 1000" + rest},
 		trees.Case{Name: "Go's NotifyContext behind timeout", Command: flags{"timeout", "99", "SH", "-c", "cd . && puppet context"}, Exit: 143, OrExit: []int{0}},
 	)

@@ -7,21 +7,14 @@ import (
 	"os"
 	"testing"
 
+	"github.com/drainit/drainit/test/oracle"
 	"github.com/drainit/drainit/test/rig"
 	"github.com/drainit/drainit/test/trees"
 )
 
-// ash returns BusyBox under the name sh, as Alpine has it.
-func ash(t *testing.T) string {
-	t.Helper()
-	path := rig.Dir(t) + "/sh"
-	rig.Must(t, os.Symlink(rig.Need(t, "busybox"), path))
-	return path
-}
-
 func TestTreesUnderBusyBox(t *testing.T) {
 	rig.NeedRoot(t)
-	shell, crowd := ash(t), trees.NewCrowd(t, 24)
+	shell, crowd := oracle.AsSh(t, "busybox").Path, trees.NewCrowd(t, 24)
 	defer crowd.Wait()
 	for name, c := range trees.Matrix(shell) {
 		crowd.Check("root/"+name, c, rig.Spec{})
@@ -52,11 +45,9 @@ func underGVisor(c trees.Case) trees.Case {
 // A sandbox is costly, so each tree meets half of the handlers, under the shells in turn.
 func TestTreesUnderGVisor(t *testing.T) {
 	rig.NeedRoot(t)
-	// Without shared file access, the sandbox would not see the cues.
-	spec := rig.Spec{Program: rig.Need(t, "runsc"), Args: words{
-		"--root", rig.Dir(t), "--network=none", "--file-access=shared", "--ignore-cgroups", "do", "-force-overlay=false", rig.Drainit(),
-	}}
-	shells := words{rig.Need(t, "bash"), rig.Need(t, "dash"), ash(t)}
+	sandbox := gVisorSandbox(t)
+	spec := rig.Spec{Program: sandbox[0], Args: append(sandbox[1:], rig.Drainit())}
+	shells := words{rig.Need(t, "bash"), rig.Need(t, "dash"), oracle.AsSh(t, "busybox").Path}
 	crowd := trees.NewCrowd(t, 6)
 	defer crowd.Wait()
 	for i, template := range trees.Cases {

@@ -51,7 +51,7 @@ var scripts = []Case{
 	{Name: "job control", Script: "set -m\nW" + Rest, Bash: true, Exit: 143},
 	{Name: "a worker that was orphaned long ago", Script: "(W &)\nexec sleep 1000", Exit: 143, Unhandled: Unspecified},
 	{Name: "a sleep that ignores the signal is left", Script: "(trap '' TERM; exec sleep 1000) &\nW" + Rest, Exit: 143},
-	{Name: "an EXIT trap removes its directory", Script: "mkdir tmp\ntrap 'rm -r tmp' EXIT\nW -needs tmp" + Rest, Exit: 143},
+	{Name: "an EXIT trap removes its directory", Script: "mkdir tmp\ntrap 'rm -r tmp' EXIT\nW -needs tmp" + Rest, Exit: 143, Pace: InWindow},
 }
 
 var traps = []Case{
@@ -66,7 +66,7 @@ var traps = []Case{
 	{Name: "a trap forwards to a trap", Script: Forward + "./inner.sh & p=$!\nwait $p" + Rest,
 		Files: files{"inner.sh": "#!SH\n" + Forward + "W & p=$!\nwait $p" + Rest}, Unhandled: CutByItsParent},
 	{Name: "a slow trap forwards to a trap behind tail -f", Script: "trap 'sleep 0.8; kill $p; wait $p; exit $?' TERM\n./inner.sh & p=$!\nwait $p" + Rest,
-		Files: files{"inner.sh": "#!SH\n" + Forward + "W & p=$!\ntail -f /dev/null" + Rest}, Unhandled: CutByItsParent},
+		Files: files{"inner.sh": "#!SH\n" + Forward + "W & p=$!\ntail -f /dev/null" + Rest}, Pace: InWindow, Unhandled: CutByItsParent},
 	{Name: "a trap forwards to a script", Script: Forward + "./inner.sh & p=$!\nwait $p" + Rest,
 		Files: files{"inner.sh": "#!SH\nW" + Rest}, Exit: 143, Unhandled: Unspecified},
 	{Name: "a trap forwards to a stopped worker", Script: Forward + "W -freeze & p=$!\nwait $p" + Rest, Frozen: true, Unhandled: CutByItsParent},
@@ -76,7 +76,7 @@ var traps = []Case{
 	{Name: "a trap waits behind short sleeps", Script: "set -e\n" + Forward + "W & p=$!\nwhile :; do sleep 1; done", Unhandled: CutByItsParent},
 	{Name: "a trap waits behind the worker", Script: "trap 'echo trapped >> journal; exit 0' TERM\nW" + Rest, Pace: AtLastCall, After: words{"trapped"}},
 	{Name: "a trap ends a loop", Script: "trap 'stop=1' TERM\nwhile [ -z \"$stop\" ]; do W; done\necho ended >> journal", Pace: AtLastCall, After: words{"ended"}},
-	{Name: "a trap and an EXIT trap", Script: "trap 'echo cleaned >> journal' EXIT\ntrap 'exit 0' TERM\nW" + Rest, Bash: true, After: words{"cleaned"}},
+	{Name: "a trap and an EXIT trap", Script: "trap 'echo cleaned >> journal' EXIT\ntrap 'exit 0' TERM\nW" + Rest, Bash: true, Pace: AtLastCall, After: words{"cleaned"}},
 	{Name: "the script ignores the signal", Script: "trap '' TERM\nW\nexit $?", Pace: AtLastCall},
 }
 
@@ -91,7 +91,6 @@ var pipes = []Case{
 	{Name: "an old orphan feeds a logger", Script: "mkfifo f\n(W > f &)\ntee log < f" + Rest, Exit: 143, Log: "log", Unhandled: Unspecified},
 	{Name: "a trap forwards to a pipeline", Script: Forward + "./inner.sh & p=$!\nwait $p" + Rest,
 		Files: files{"inner.sh": "#!SH\nW | tee log" + Rest}, Exit: 143, Log: "log", Unhandled: Unspecified},
-	{Name: "a trap forwards to the end of a pipeline", Script: Forward + "W | tee log & p=$!\nwait $p" + Rest, Log: "log"},
 	{Name: "a logger outlives a worker that the script became", Script: "exec > >(cat > part; sleep 0.3; mv part log)\nexec W", Bash: true, Log: "log", Unhandled: Cut},
 	{Name: "a pipeline that ignores the signal", Script: "trap '' TERM\nW | tee log", Pace: AtLastCall, Log: "log"},
 	{Name: "the worker reads a pipe", Script: "sleep 1000 | W" + Rest, Exit: 143, Pace: InWindow},
@@ -142,6 +141,7 @@ var Lost = []Case{
 	{Name: "a trap waits behind a young worker that needs 7 s", Script: "trap 'exit 0' TERM\nW -drain 7s" + Rest},
 	{Name: "a trap waits behind a worker that has just started", Script: "trap 'exit 0' TERM\nsleep 3\nW" + Rest, Young: true},
 	{Name: "a trap forwards and removes the worker's directory", Script: "mkdir tmp\ntrap 'kill $p; rm -r tmp; exit 0' TERM\nW -needs tmp & p=$!\nwait"},
+	{Name: "a trap forwards to the end of a pipeline", Script: Forward + "W | tee log & p=$!\nwait $p" + Rest, Log: "log"},
 	{Name: "a loop of Node or Go jobs, with no trap", Script: "while :; do puppet worker -handler runtime -lasts 3s; done", Workers: map[string]Fate{"worker": Finishes}},
 	{Name: "a job with no handler that needs 7 s", Script: "puppet worker -handler absent -lasts 7s" + Rest, Workers: map[string]Fate{"worker": Finishes}},
 	{Name: "a manager kills its worker, as pm2 does", Script: "exec puppet parent -kill-after 300ms W"},

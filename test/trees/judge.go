@@ -85,7 +85,7 @@ func (c Case) Faults(r Result) []string {
 	if mayBeCut {
 		codes = append(codes, 143, 128+int(c.signal()))
 	} else if c.has(Cut) {
-		codes, outcome = []int{128 + int(c.signal())}, "cut"
+		codes, outcome = []int{128 + int(c.signal())}, cmp.Or(c.Outcome, "cut")
 	}
 	if !slices.Contains(codes, r.Exit) {
 		fail("exit code %d, want one of %v", r.Exit, codes)
