@@ -63,6 +63,7 @@ func serve(args []string) error {
 	case err := <-failed:
 		return err
 	case <-stop:
+		fmt.Println("stopping")
 		close(stopping)
 	}
 	if *abrupt {

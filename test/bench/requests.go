@@ -1,0 +1,103 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/test/rig"
+)
+
+var requestMeasures = []measure{
+	{key: "requests", title: "From SIGTERM to the signal of a server with no connections, ms", format: "%.1f", rounds: 21, take: signalOfIdleServer, target: "at most 10", met: atMost(10)},
+	{key: "requests", title: "From the last client's close to the server's signal, ms", format: "%.1f", rounds: 21, take: drainitOnly(signalAfterClose), target: "at most 50", met: atMost(50)},
+	{key: "requests", title: "CPU while watching 10,000 connections, % of a core", format: "%.1f", take: drainitOnly(watchShare), target: "at most 5", met: atMost(5)},
+	{key: "requests", title: "CPU to stop a server with 10,000 connections, against 1,000", format: "%.1f ×", rounds: 3, take: drainitOnly(watchScaling), target: "at most 12 ×", met: atMost(12)},
+}
+
+// startServer returns a server that says when it gets SIGTERM, with an unanswered request on each of some connections.
+func startServer(c contender, connections int, flags ...string) (running, []net.Conn) {
+	port := rig.Port()
+	r := start(c, rig.Spec{Args: flags}, rig.Puppet(), "serve", "-graceful", ":"+port)
+	r.await("serving")
+	clients := make([]net.Conn, connections)
+	for i := range clients {
+		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
+		must(err)
+		// The first reply shows that the server has accepted it. It then waits for the rest of the second request.
+		_, writeErr := fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+		reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		must(writeErr, err)
+		must(reply.Body.Close())
+		clients[i] = conn
+	}
+	time.Sleep(settle / 10)
+	for _, conn := range clients {
+		_, err := fmt.Fprint(conn, "PUT / HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\n\r\n")
+		must(err)
+	}
+	time.Sleep(settle / 10)
+	return r, clients
+}
+
+func closeAll(clients []net.Conn) {
+	for _, conn := range clients {
+		must(conn.Close())
+	}
+}
+
+func (r running) millisToSignal(cause func()) float64 {
+	began := time.Now()
+	cause()
+	r.await("stopping")
+	return float64(time.Since(began)) / float64(time.Millisecond)
+}
+
+func signalOfIdleServer(c contender) float64 {
+	r, _ := startServer(c, 0)
+	defer r.end()
+	return r.millisToSignal(func() { must(r.Process.Signal(syscall.SIGTERM)) })
+}
+
+func signalAfterClose(c contender) float64 {
+	r, clients := startServer(c, 1)
+	defer r.end()
+	must(r.Process.Signal(syscall.SIGTERM))
+	time.Sleep(settle / 2)
+	return r.millisToSignal(func() { closeAll(clients) })
+}
+
+func watchShare(c contender) float64 {
+	const connections = 10_000
+	health := rig.Port()
+	r, clients := startServer(c, connections, "--timeout", "1h", "--health-addr", health)
+	defer r.end()
+	defer closeAll(clients)
+	must(r.Process.Signal(syscall.SIGTERM))
+	time.Sleep(2 * settle)
+	before, began := r.cpu(), time.Now()
+	time.Sleep(20 * time.Second)
+	share := (r.cpu() - before) / 1e3 / time.Since(began).Seconds()
+	if status := get(health, "/status"); !strings.Contains(status, `"waiting"`) || !strings.Contains(status, fmt.Sprintf(`"requests_in_flight":%d`, connections)) {
+		must(errors.New("the wait did not last: " + status))
+	}
+	return 100 * share
+}
+
+// watchScaling takes the work up to the signal with no wait, because a wait's scans rest in proportion to their cost.
+func watchScaling(c contender) float64 {
+	cost := func(connections int) float64 {
+		r, clients := startServer(c, connections, "--drain-connections", "none")
+		defer r.end()
+		defer closeAll(clients)
+		before := r.cpu()
+		r.millisToSignal(func() { must(r.Process.Signal(syscall.SIGTERM)) })
+		return r.cpu() - before
+	}
+	return cost(10_000) / cost(1000)
+}
