@@ -238,7 +238,7 @@ func TestOutcomeCountsRequests(t *testing.T) {
 		flags                       flags
 		wait, outcome, counts, hint string
 	}{
-		"the wait saves it": {flags{"-t", "60s"}, "2s", "drained INFO", `"requests_waited":1,"requests_cut":0`, ""},
+		"the wait saves it": {flags{"-t", "60s"}, "3s", "drained INFO", `"requests_waited":1,"requests_cut":0`, ""},
 		"the wait runs out": {flags{"-t", "4s"}, "1h", "cut WARNING", `"requests_waited":1,"requests_cut":1`, "finish its requests"},
 		"there is no wait":  {flags{"--drain-connections", "none"}, "1h", "cut WARNING", `"requests_waited":0,"requests_cut":1`, "--drain-connections"},
 	} {
