@@ -42,14 +42,15 @@ func receiveBlocked(handler trees.Handler, signals sigset.Set) (receiver, error)
 				}
 			}
 		}, nil
-	}
-	return func(limit time.Duration) syscall.Signal {
-		for end := time.Now().Add(limit); ; {
-			if sig, err := sigtimedwait(signals, max(time.Until(end), 0)); !errors.Is(err, unix.EINTR) {
-				return sig
+	default: // trees.Sigwait, which tries again after EINTR
+		return func(limit time.Duration) syscall.Signal {
+			for end := time.Now().Add(limit); ; {
+				if sig, err := sigtimedwait(signals, max(time.Until(end), 0)); !errors.Is(err, unix.EINTR) {
+					return sig
+				}
 			}
-		}
-	}, nil
+		}, nil
+	}
 }
 
 func sigtimedwait(signals sigset.Set, limit time.Duration) (syscall.Signal, error) {
