@@ -3,7 +3,6 @@
 package real
 
 import (
-	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -62,18 +61,19 @@ func TestLeakingWorkerFinishesItsJob(t *testing.T) {
 // fillCache writes twice a limit of 64 MiB and reads it back, which makes the pages
 // active, and rests with the cache full. $USAGE names the file that shows it.
 const fillCache = `set -e
-for n in 1 2 3 4 5 6 7 8; do busybox dd if=/dev/zero of=/data/$n bs=1M count=16 conv=fsync status=none; done
+for n in 1 2 3 4 5 6 7 8; do busybox dd if=/dev/zero of=/data/$n bs=1M count=16 conv=fsync status=none; echo "file $n"; done
 busybox cat /data/? /data/[678] /data/[678] > /dev/null
 busybox sleep 1
 read used < $USAGE
 [ $used -gt $((56 << 20)) ] && echo "the cache is full"`
 
 // fillKernelCache looks up files that do not exist, until the kernel's record of
-// those names takes 24 MiB. Long names fill it sooner.
+// those names takes 24 MiB. Long names fill it sooner. It prints as it goes, because
+// a virtual machine that stays silent is taken to hang.
 const fillKernelCache = `name=/data/$(printf %0240d 0) n=0 used=0
 while [ $used -lt $((24 << 20)) ] && [ $n -lt 500000 ]; do
 	[ -e $name$((n += 1)) ]
-	[ $((n % 1000)) = 0 ] && read used < $USAGE
+	[ $((n % 1000)) = 0 ] && read used < $USAGE && echo "$used bytes"
 done
 busybox sleep 1
 [ $n -lt 500000 ] && echo "the cache is full"`
@@ -95,75 +95,49 @@ func TestFullCacheIsLeftAlone(t *testing.T) {
 	}
 }
 
-// machineInit runs each case as PID 1 of a namespace, in a group set up as the
+// memorySteps runs each case as PID 1 of a namespace, in a group set up as the
 // kubelet does it, where running out of memory kills every process.
-const machineInit = `#!/bin/busybox sh
-/bin/busybox --install /bin
-export PATH=/bin USAGE=/sys/fs/cgroup/case/memory.current
-mount -t devtmpfs dev /dev; mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t cgroup2 cgroup /sys/fs/cgroup
+const memorySteps = `export USAGE=/sys/fs/cgroup/case/memory.current
+mkdir /data /leak
 until mount -t ext4 /dev/nvme0n1 /data 2> /dev/null; do sleep 0.1; done
 cd /sys/fs/cgroup
 echo +memory > cgroup.subtree_control
 try() {
-	name=$1 limit=$2; shift 2
-	mkdir case; echo $limit > case/memory.max; echo 1 > case/memory.oom.group
-	echo "<$name>"
+	mkdir case; echo $1 > case/memory.max; echo 1 > case/memory.oom.group; shift
 	sh -c 'echo $$ > case/cgroup.procs; exec unshare -pfm --mount-proc drainit --log-format json "$@"' sh "$@"
-	echo "exit $?."; echo "</$name>"
+	code=$?
 	rm -f /leak/*
 	until rmdir case 2> /dev/null; do sleep 0.1; done
+	return $code
 }
-try control 64M --repeat -- sh /leaking-job
-try leak 64M --stop-at-memory 75% --repeat -- sh /leaking-job
-try cache 64M --stop-at-memory 75% -- sh /fill-cache
-try names 64M --stop-at-memory 25% -- sh /fill-kernel-cache
-try unlimited max --stop-at-memory 75% -- echo started
-poweroff -f
-`
+step control try 64M --repeat -- sh /leaking-job
+step leak try 64M --stop-at-memory 75% --repeat -- sh /leaking-job
+step cache try 64M --stop-at-memory 75% -- sh /fill-cache
+step names try 64M --stop-at-memory 25% -- sh /fill-kernel-cache
+step unlimited try max --stop-at-memory 75% -- echo started`
 
 // The initial file system is in memory, and cannot be reclaimed.
 const leakingJob = `echo begin; dd if=/dev/zero of=/leak/$$ bs=1M count=4 status=none; sleep 0.2; echo end`
 
 func TestMemoryOnCgroupV2(t *testing.T) {
 	t.Parallel()
-	kernel := cmp.Or(os.Getenv("DRAINIT_TOOLS"), "/opt/drainit-tools") + "/kernel/vmlinuz"
-	if _, err := os.Stat(kernel); err != nil {
-		rig.Skip(t, "the kernel that .ci/install/kernel.sh unpacks")
-	}
-	dir, root := diskDir(t), rig.Dir(t)
-	run(t, root, "mkdir", "bin", "dev", "proc", "sys", "data", "leak")
-	run(t, root, "cp", "/bin/busybox", "bin")
-	run(t, rig.Source("."), "make", "-s", "build", "GOARCH=amd64", "BIN="+root+"/bin/drainit")
-	for name, text := range map[string]string{"init": machineInit, "leaking-job": leakingJob, "fill-cache": fillCache, "fill-kernel-cache": fillKernelCache} {
-		rig.WriteFile(t, root, name, text, 0o755)
-	}
-	run(t, root, "sh", "-c", `find . | busybox cpio -o -H newc > "$0"`, dir+"/initrd")
-	run(t, dir, "mkfs.ext4", "-q", "disk", "256M")
-
-	vm := rig.Start(t, rig.Spec{Program: rig.Need(t, "qemu-system-x86_64"), Dir: dir, Args: words{
-		"-accel", "tcg", "-m", "384", "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot",
-		"-drive", "file=disk,format=raw,if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=1",
-		"-kernel", kernel, "-initrd", "initrd", "-append", "console=ttyS0 loglevel=1 panic=-1",
-	}})
-	result := func(name string) string {
-		vm.Out.Await("<" + name + ">")
-		vm.Out.Await("</" + name + ">")
-		_, text, _ := strings.Cut(vm.Out.String(), "<"+name+">")
-		text, _, _ = strings.Cut(text, "</"+name+">")
-		return strings.ReplaceAll(text, "\r", "")
-	}
+	m, disk := newVirtualMachine(t), diskDir(t)+"/disk"
+	m.write("leaking-job", leakingJob)
+	m.write("fill-cache", fillCache)
+	m.write("fill-kernel-cache", fillKernelCache)
+	run(t, "", "mkfs.ext4", "-q", disk, "256M")
+	m.boot(memorySteps, "-drive", "file="+disk+",format=raw,if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=1")
 	cut := func(text string) int { return strings.Count(text, "begin\n") - strings.Count(text, "end\n") }
 
-	control := result("control")
+	control := m.result("control")
 	rig.InOrder(t, control, "exit 137.")
 	rig.Equal(t, "jobs cut in the control", cut(control), 1)
 
-	leak := result("leak")
+	leak := m.result("leak")
 	rig.InOrder(t, leak, "end\n", "memory_high", `"memory_limit_bytes":67108864`, "shutdown_complete", "exit 1.")
 	rig.Equal(t, "jobs cut", cut(leak), 0)
 
-	rig.InOrder(t, result("cache"), "the cache is full", "exit 0.")
-	rig.InOrder(t, result("names"), "the cache is full", "exit 0.")
-	rig.InOrder(t, result("unlimited"), "no memory limit", "exit 125.")
-	vm.Exits(0)
+	rig.InOrder(t, m.result("cache"), "the cache is full", "exit 0.")
+	rig.InOrder(t, m.result("names"), "the cache is full", "exit 0.")
+	rig.InOrder(t, m.result("unlimited"), "no memory limit", "exit 125.")
 }
