@@ -12,9 +12,6 @@ import (
 // Name returns a signal's name without "SIG".
 func Name(sig syscall.Signal) string { return signame.Name(sig) }
 
-// Parse reads a signal as people type it.
-func Parse(text string) (syscall.Signal, error) { return signame.Parse(text) }
-
 // DescribeExit returns how a process ended, in words.
 func DescribeExit(status exit.Status) string {
 	if status.Signal != 0 {

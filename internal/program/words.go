@@ -19,9 +19,8 @@ var (
 type reading int
 
 const (
-	asCommand  reading = iota // operators are refused
-	asTemplate                // asCommand, and an unquoted ${...} is a reference
-	asValue                   // only quotes and blanks are special, as nothing in a value is code
+	asCommand reading = iota // operators are refused, and an unquoted ${...} is a reference
+	asValue                  // only quotes and blanks are special, as nothing in a value is code
 )
 
 // word is one argument, before its variables are expanded.
@@ -42,22 +41,8 @@ func (w word) String() string {
 	return out.String()
 }
 
-func texts(words []word) (out []string) {
-	for _, w := range words {
-		out = append(out, w.String())
-	}
-	return out
-}
-
-// Split turns a command into words, with shell quoting and nothing else of a
-// shell. It expands nothing: ParseLine is for a command that may hold variables.
-func Split(line string) ([]string, error) {
-	words, err := lexCommand(line, asCommand)
-	return texts(words), err
-}
-
-func lexCommand(line string, how reading) ([]word, error) {
-	words, err := lex(line, how)
+func lexCommand(line string) ([]word, error) {
+	words, err := lex(line, asCommand)
 	if err != nil {
 		return nil, err
 	}
@@ -80,12 +65,12 @@ func lex(line string, how reading) (words []word, err error) {
 	}
 	rest := strings.ReplaceAll(strings.TrimSpace(line), "\r\n", "\n")
 	for rest != "" {
-		if how == asTemplate && strings.HasPrefix(rest, "$${") {
+		if how == asCommand && strings.HasPrefix(rest, "$${") {
 			add(piece{text: "${"})
 			rest = rest[len("$${"):]
 			continue
 		}
-		if how == asTemplate && strings.HasPrefix(rest, "${") {
+		if how == asCommand && strings.HasPrefix(rest, "${") {
 			reference := piece{reference: true}
 			reference.text, rest, err = environ.CutReference(rest)
 			if err != nil {
@@ -99,7 +84,7 @@ func lex(line string, how reading) (words []word, err error) {
 		switch {
 		case token.Kind == shellwords.Unclosed:
 			return nil, errUnmatched
-		case token.Kind == shellwords.Operator && how != asValue:
+		case token.Kind == shellwords.Operator && how == asCommand:
 			return nil, errOperator
 		case token.Kind == shellwords.Blank, token.Kind == shellwords.Operator && token.Text == "\n":
 			inWord = false

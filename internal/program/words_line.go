@@ -15,9 +15,10 @@ type Line []word
 
 var errNoWords = hint.New("no word of the command is left once its variables are expanded", "set the variable, or name the program before it")
 
-// ParseLine splits a command as Split does, and notes its unquoted ${...}.
+// ParseLine splits a command into words, with the quoting of a shell and none of
+// its operators. An unquoted ${...} is kept for Words to expand.
 func ParseLine(text string) (Line, error) {
-	words, err := lexCommand(text, asTemplate)
+	words, err := lexCommand(text)
 	for _, w := range words {
 		if err := w.check(); err != nil {
 			return nil, err
