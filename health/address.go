@@ -69,7 +69,8 @@ func (a Address) Endpoint(path string) Target {
 }
 
 func socketAddress(ip netip.Addr, port sockets.Port) unix.Sockaddr {
-	if ip = ip.Unmap(); ip.Is4() {
+	ip = ip.Unmap()
+	if ip.Is4() {
 		return &unix.SockaddrInet4{Addr: ip.As4(), Port: int(port)}
 	}
 	return &unix.SockaddrInet6{Addr: ip.As16(), Port: int(port)}

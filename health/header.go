@@ -43,7 +43,8 @@ func (t *Target) addHeaders(specs []HeaderSpec, env environ.Env) error {
 	own := t.Headers
 	for _, spec := range specs {
 		value, err := env.Expand(spec.value)
-		if value = strings.TrimSpace(value); hasControl(value) {
+		value = strings.TrimSpace(value)
+		if hasControl(value) {
 			err = errHeaderBreak
 		}
 		if err != nil {

@@ -108,7 +108,8 @@ func FuzzNotify(f *testing.F) {
 		if m.Ready && !strings.Contains(text, "READY=1") || parseMessage([]byte("STATUS="+strings.ReplaceAll(text, "\n", ""))) != (Message{}) {
 			t.Fatalf("%q says more than it holds", text)
 		}
-		if m.Ready = true; parseMessage([]byte(text+"\nREADY=1")) != m {
+		m.Ready = true
+		if parseMessage([]byte(text+"\nREADY=1")) != m {
 			t.Fatalf("READY=1 after %q is misread", text)
 		}
 	})

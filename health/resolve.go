@@ -37,7 +37,8 @@ func newResolver(loop *poll.Loop, hosts []HostPort, found func([]unix.Sockaddr, 
 	var addresses []unix.Sockaddr
 	var err error
 	r.worker = loop.NewWorker(func() {
-		if addresses, err = addressesOf(hosts, askDNS); len(addresses) > 0 {
+		addresses, err = addressesOf(hosts, askDNS)
+		if len(addresses) > 0 {
 			err = nil // one host is enough
 		}
 	}, func() {

@@ -106,7 +106,8 @@ func (spec TargetSpec) Resolve(env environ.Env, headers ...HeaderSpec) (Target, 
 		if text, err = env.Expand(text); err != nil {
 			return t, err
 		}
-		if kind, _, _ = splitKind(text); kind == Exec {
+		kind, _, _ = splitKind(text)
+		if kind == Exec {
 			return t, hint.New("a variable's value would be run as a command", "write exec: and the command in the target itself")
 		}
 	}
@@ -142,7 +143,8 @@ func parseCommand(t *Target, text string, env environ.Env) error {
 }
 
 func parsePath(t *Target, text string, _ environ.Env) error {
-	if t.Path = text; strings.HasPrefix(text, "///") { // file:///path
+	t.Path = text
+	if strings.HasPrefix(text, "///") { // file:///path
 		t.Path = text[2:]
 	}
 	if t.Path == "" || strings.Contains(t.Path, "\x00") {

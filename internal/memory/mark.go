@@ -34,7 +34,8 @@ func ParseMark(text string) (Mark, error) {
 	if err != nil {
 		return Mark{}, hint.New("it is neither a percentage nor a size", fix)
 	}
-	if unit = strings.TrimSpace(unit); unit == "%" {
+	unit = strings.TrimSpace(unit)
+	if unit == "%" {
 		if n < 1 || n >= 100 {
 			return Mark{}, hint.New("a percentage must be at least 1, and below 100, where the kernel kills", fix)
 		}
