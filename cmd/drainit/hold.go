@@ -15,7 +15,7 @@ import (
 func holdGroups(notify *syscall.Signal) []group {
 	return []group{{"Flags", []option{
 		{name: "notify", value: "SIG", set: into(notify, readCatchable),
-			help: "Send this signal to COMMAND when a stop begins, so that it can save a checkpoint. It is sent only once COMMAND handles it."},
+			help: "Send this signal to COMMAND when a stop begins, so that it can save a checkpoint. drainit waits until COMMAND has a handler for it."},
 	}}}
 }
 

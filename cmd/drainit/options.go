@@ -23,6 +23,6 @@ func (s *settings) logOptions() []option {
 		{name: "quiet", short: "q", set: when(func() { s.log.Level = logging.WarnLevel }),
 			help: "Log only warnings and errors."},
 		{name: "log-format", value: "FORMAT", fallback: "auto", set: into(&s.log.Format, readChoice(logging.Auto, logging.JSON, logging.Text)),
-			help: "`json`, `text`, or `auto` for text on a terminal and JSON elsewhere."},
+			help: "How log lines are written: `json`, `text`, or `auto` for text on a terminal and JSON elsewhere."},
 	}
 }

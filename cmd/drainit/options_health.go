@@ -14,33 +14,34 @@ import (
 
 func (s *settings) healthOptions() []option {
 	return []option{
-		s.healthAddrOption("Serve `/ready`, `/live`, `/startup`, `/status` and `/metrics`. A bare port means every IPv4 and IPv6 address; `none` turns them off."),
+		s.healthAddrOption("Serve `/ready`, `/live`, `/startup`, `/status` and `/metrics` at this address. A port alone listens on every IPv4 and IPv6 address, and `none` turns the endpoints off."),
 		{name: "ready-check", value: "TARGET", repeats: true, fallback: "the service's port listens", set: s.addReadyCheck,
-			help: "Ready only while all pass. `notify` waits for sd_notify's `READY=1`; `none` is ready once started."},
+			help: "The service is ready only while all of these pass. `notify` waits for sd_notify's `READY=1`, and `none` makes it ready as soon as it starts."},
 		{name: "live-check", value: "TARGET", repeats: true, set: onto(&s.LiveChecks, readTarget),
-			help: "Live only while all pass. Counted once the service has been ready."},
+			help: "The service is live only while all of these pass. Failures count once it has been ready."},
 		{name: "heartbeat", value: "PATH", set: s.setHeartbeat,
-			help: "Live only while this file is touched or, with `notify`, while `WATCHDOG=1` arrives."},
+			help: "The service is live only while it keeps touching this file or, with `notify`, keeps sending sd_notify's `WATCHDOG=1`."},
 		{name: "heartbeat-age", value: "DUR", fallback: "30s", set: into(&s.Timing.HeartbeatAge, readDuration),
-			help: "The longest gap between heartbeats."},
+			help: "The longest time allowed between two heartbeats."},
 		{name: "check-interval", value: "DUR", fallback: "2s", set: into(&s.Timing.Interval, readDuration),
-			help: "Time between the runs of a check."},
+			help: "The time between two runs of a check."},
 		s.checkTimeoutOption(),
 		s.checkHeaderOption(),
 		{name: "check-failures", value: "N", fallback: "3", set: into(&s.Timing.Failures, readNumber(1, 1_000_000)),
-			help: "Failures in a row that flip a check."},
+			help: "How many runs in a row must fail before a check counts as failing."},
 		{name: "stop-if-unhealthy", set: into(&s.Lifecycle.StopIfUnhealthy, readSwitch),
-			help: "Begin a graceful stop when liveness fails, and exit non-zero."},
+			help: "Stop the service gracefully, and exit non-zero, when it is no longer live."},
 		{name: "live-until", value: "POINT", fallback: "exit",
 			set:  into(&s.Lifecycle.LiveUntil, readChoice(lifecycle.UntilExit, lifecycle.UntilStopSignal, lifecycle.UntilStopRequest)),
-			help: "When liveness flips in a shutdown: `exit`, `stop-signal` or `stop-request`."},
+			help: "The point in a stop at which `/live` starts to fail: `exit`, `stop-signal` or `stop-request`."},
 	}
 }
 
 func (s *settings) healthAddrOption(help string) option {
 	return option{name: "health-addr", value: "ADDR", help: help, set: func(text string) (err error) {
 		text, err = s.Env.Expand(text)
-		if s.HealthAddr, s.noEndpoints = (health.Address{}), fold(text) == "none"; err == nil && !s.noEndpoints {
+		s.HealthAddr, s.noEndpoints = health.Address{}, fold(text) == "none"
+		if err == nil && !s.noEndpoints {
 			s.HealthAddr, err = health.ParseAddress(text)
 		}
 		return err
@@ -49,12 +50,12 @@ func (s *settings) healthAddrOption(help string) option {
 
 func (s *settings) checkTimeoutOption() option {
 	return option{name: "check-timeout", value: "DUR", fallback: "1s", set: into(&s.Timing.Timeout, readDuration),
-		help: "Limit for one run of a check."}
+		help: "The time limit for one run of a check."}
 }
 
 func (s *settings) checkHeaderOption() option {
 	return option{name: "check-header", value: "HEADER", repeats: true, set: onto(&s.CheckHeaders, health.ParseHeader),
-		help: "Send `NAME: VALUE` to every HTTP target."}
+		help: "Send the header `NAME: VALUE` to every HTTP target."}
 }
 
 func (s *settings) addReadyCheck(text string) error {
@@ -70,7 +71,8 @@ func (s *settings) addReadyCheck(text string) error {
 }
 
 func (s *settings) setHeartbeat(text string) (err error) {
-	if s.HeartbeatFile, s.HeartbeatNotify = "", fold(text) == "notify"; !s.HeartbeatNotify {
+	s.HeartbeatFile, s.HeartbeatNotify = "", fold(text) == "notify"
+	if !s.HeartbeatNotify {
 		s.HeartbeatFile, err = readWord(strings.TrimPrefix(strings.TrimSpace(text), "file:"))
 	}
 	return cmp.Or(err, environ.CheckReferences(s.HeartbeatFile))

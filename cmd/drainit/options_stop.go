@@ -19,57 +19,58 @@ func (s *settings) stopOptions() []option {
 	l := &s.Lifecycle
 	return []option{
 		{name: "timeout", short: "t", value: "DUR", fallback: "auto", set: s.setTimeout,
-			help: "Time from the stop request to SIGKILL, every wait included. `none` never kills. `auto` is 9.5s on Cloud Run, none as PID 1 or on another container platform, and otherwise 10s."},
+			help: "How long a stop may take, every wait included, before drainit sends SIGKILL. `none` never kills. `auto` is 9.5s in a Cloud Run service, job or worker pool, none as PID 1 or on another container platform, and otherwise 10s."},
 		{name: "holds", set: into(&s.Lifecycle.Holds, readSwitch),
-			help: "Accept holds, and wait for them before stopping the service."},
+			help: "Let the service take a hold for each unit of work, as with `drainit hold`. A stop waits for the open holds before it signals the service."},
 		{name: "stop-on", value: "SIG,...", repeats: true, fallback: defaultStopOn, set: each(s.addStopOn),
-			help: "Signals that request a stop."},
+			help: "The signals that ask drainit to stop the service."},
 		{name: "stop-signal", value: "SIG[@DUR]", repeats: true, fallback: "the signal received", set: each(onto(&l.Ladder, readRung)),
-			help: "What the service gets. Repeat it for a ladder: `TERM`, then `INT@5s`, 5 s after the first step."},
+			help: "The signal that stops the service. Give more to escalate: `TERM,INT@5s` sends TERM, and INT 5 s later."},
 		{name: "stop-command", value: "CMD", set: into(&s.StopCommand, program.ParseLine),
-			help: "Run this in place of the first signal. If it fails, signal."},
+			help: "Stop the service by running this command, in place of the first signal. If the command fails, drainit sends the signal."},
 		{name: "stop-stdin", value: "TEXT", set: into(&s.StopStdin, readText),
-			help: "Write this line to the service's stdin in place of the first signal. If it is not read, signal."},
+			help: "Stop the service by writing this line to its stdin, in place of the first signal. If the service does not read it, drainit sends the signal."},
 		{name: "pre-stop", value: "CMD", set: into(&s.PreStop, program.ParseLine),
-			help: "Run this just before the stop signal."},
+			help: "Run this command just before the service gets the stop signal."},
 		{name: "post-stop", value: "CMD", set: into(&s.PostStop, program.ParseLine),
-			help: "Run this after the service, however it ended, with `$DRAINIT_EXIT_CODE`."},
+			help: "Run this command last, however the service ended, and also after a failed start. `$DRAINIT_EXIT_CODE` holds the code that drainit will exit with."},
 		{name: "hook-timeout", value: "DUR", fallback: "10s", set: into(&l.HookTimeout, readLimit),
-			help: "Limit for each of the four above, or `none`."},
+			help: "The time limit for each of `--stop-command`, `--stop-stdin`, `--pre-stop` and `--post-stop`, or `none`."},
 		{name: "wrapper", value: "NAME", repeats: true, set: each(onto(&s.Launchers, readWrapper)),
-			help: "Treat this command or script as a launcher, like `npm` or `su`: leave it unsignalled, and stop what it runs."},
+			help: "Treat this command or script as a launcher, like `npm` or `su`: drainit does not signal it, and stops the program that it runs."},
 		{name: "group", short: "g", set: into(&s.Group, readSwitch),
 			help: "Send signals to the service's whole process group."},
 		{name: "follow-daemon", set: into(&l.FollowDaemon, readSwitch),
-			help: "A service that forks and exits 0 lives on in what it left."},
+			help: "If the command starts a daemon and exits 0, keep running, and treat the daemon as the service."},
 		{name: "repeat", set: into(&l.Repeat, readSwitch),
-			help: "Run the command again each time it exits 0. A stop lets the run in hand finish, and starts no other."},
+			help: "Run the command again each time it exits 0. A stop lets the current run finish, and starts no other."},
 		{name: "fail-if-interrupted", set: into(&l.FailIfInterrupted, readSwitch),
-			help: "After a stop request, exit with 128+signal where the service exits 0. On in a Cloud Run job and a Kubernetes Indexed Job; `=false` turns it off."},
+			help: "If the service exits 0 after a stop request, exit with 128+signal, so that the platform retries the task. This is on in a Cloud Run job and a Kubernetes Indexed Job; `=false` turns it off."},
 		{name: "stop-at-memory", value: "MARK", set: into(&s.MemoryMark, memory.ParseMark),
-			help: "Begin a graceful stop, and exit non-zero, when the container's working set reaches `90%` of its limit, or a size such as `900Mi`."},
+			help: "Stop the service gracefully, and exit non-zero, when the container's memory use reaches a share of its limit, such as `90%`, or a size, such as `900Mi`. Caches that the kernel can drop do not count."},
 	}
 }
 
 func (s *settings) signalOptions() []option {
 	return []option{
 		{name: "rewrite", short: "r", value: "FROM:TO", repeats: true, set: each(s.addRewrite),
-			help: "Forward FROM as TO; `0` drops it. A stop request stays one unless it is dropped."},
+			help: "Forward the signal FROM as TO, or drop it if TO is `0`. A stop request that is rewritten still begins a stop."},
 		{name: "success-code", short: "e", value: "N", repeats: true, set: each(onto(&s.Lifecycle.SuccessCodes, readNumber(0, 255))),
-			help: "Report exit code N as 0."},
+			help: "Treat exit code N as success, and exit 0."},
 		{name: "parent-death-signal", short: "p", value: "SIG", set: into(&s.ParentDeath, signame.Parse),
-			help: "drainit gets SIG when its own parent dies."},
+			help: "Have the kernel send SIG to drainit when drainit's own parent dies."},
 		{name: "subreaper", short: "s", set: when(func() {}),
-			help: "Adopt orphans when not PID 1. Always on; accepted as tini spells it."},
+			help: "Adopt orphans when drainit is not PID 1. This is always on, and the flag is accepted because tini has it."},
 		{name: "single-child", short: "c", set: when(func() { s.Group = false }),
-			help: "The opposite of `--group`, and the default; accepted as dumb-init spells it."},
+			help: "Turn `--group` off. That is the default, and the flag is accepted because dumb-init has it."},
 		{name: "warn-reaped", short: "w", set: into(&s.LogOrphans, readSwitch),
-			help: "Log each orphan that is reaped."},
+			help: "Log a warning for each orphan that drainit reaps."},
 	}
 }
 
 func (s *settings) setTimeout(text string) (err error) {
-	if s.timeout = 0; fold(text) != "auto" {
+	s.timeout = 0
+	if fold(text) != "auto" {
 		s.timeout, err = readLimit(text)
 	}
 	return err
