@@ -50,6 +50,8 @@ type Program struct {
 	Manages bool
 	// OwnScript means that a launcher runs its command through a script of its own.
 	OwnScript bool
+	// HidesCode means that a launcher may exit 0 however its child ended.
+	HidesCode bool
 	// Unwatched means that it stops and continues its descendants itself.
 	Unwatched bool
 	// ActsWithin is how long a manager may sleep on its signal before it signals its children.

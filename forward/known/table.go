@@ -22,7 +22,8 @@ var shellsAndTools = []Program{
 }
 
 var launchers = []Program{
-	{Kind: Launcher, Names: names{"su", "runuser", "sudo", "script", "timeout", "flock", "time", "micromamba", "mamba"}},
+	{Kind: Launcher, Names: names{"su", "runuser", "sudo", "timeout", "flock", "time", "micromamba", "mamba"}},
+	{Kind: Launcher, Names: names{"script"}, HidesCode: true},
 	{Kind: Launcher, Names: names{"tini", "tini-static", "docker-init", "catatonit"}},
 	{Kind: Launcher, Names: names{"dumb-init"}, when: not(rewritesSignals)},
 	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm", "corepack"}, script: true},
@@ -36,9 +37,9 @@ var launchers = []Program{
 	// torchrun exits 1 after a signal, even if every worker has saved its checkpoint.
 	{Kind: Launcher, Names: names{"torchrun", "torch.distributed.run", "torch.distributed.launch"}, script: true, Manages: true},
 	// On a signal, screen and tmux's server close the terminal, and the program dies of SIGHUP.
-	{Kind: Launcher, Names: names{"screen", "SCREEN"}},
+	{Kind: Launcher, Names: names{"screen", "SCREEN"}, HidesCode: true},
 	{Names: names{"tmux"}, when: isTmuxClient, StopCode: 1},
-	{Kind: Launcher, Names: names{"tmux"}},
+	{Kind: Launcher, Names: names{"tmux"}, HidesCode: true},
 	{Kind: Launcher, Names: names{"conda"}, script: true, OwnScript: true},
 	{Kind: Launcher, Names: names{"java"}, when: hasArgument("org.codehaus.plexus.classworlds.launcher.Launcher")}, // mvn
 }
@@ -94,7 +95,7 @@ var stores = []Program{
 	// Observed: MariaDB blocks INT and never takes it
 	{Kind: Server, Names: names{"mariadbd", "mysqld"}, Stop: syscall.SIGTERM, Certain: true, Requests: ServesNoRequests},
 	{Kind: Server, Names: names{"redis-server", "redis-sentinel", "valkey-server", "valkey-sentinel", "keydb-server", "memcached",
-		"mongod", "mongos", "etcd", "nats-server", "mosquitto", "beanstalkd", "epmd"}, Requests: ServesNoRequests},
+		"mongod", "mongos", "etcd", "nats-server", "mosquitto", "beanstalkd", "epmd"}, Requests: ServesNoRequests}, //nolint:misspell // the broker has two t's
 	{Kind: Server, Names: names{"java"}, when: hasArgument("kafka.Kafka"), Requests: ServesNoRequests},
 	// Observed: INT opens Erlang's BREAK menu, and it exits 0 with nothing stopped
 	{Kind: Server, Names: names{"beam.smp"}, when: hasArgument("rabbit"), Stop: syscall.SIGTERM, Certain: true, Requests: ServesNoRequests},
