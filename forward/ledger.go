@@ -29,7 +29,6 @@ type ledger struct {
 	ended   func(lifecycle.Ending)
 	changed func() // a member has exited
 
-	began   time.Duration
 	members map[int]*member
 	working int          // the members that are alive, and wait for no other
 	excused map[int]int  // exit codes that drainit has caused, by PID

@@ -158,6 +158,7 @@ func (s *supervisor) perform(action lifecycle.Action) {
 		s.holds.beginStop(s.state.GraceEnd())
 	case lifecycle.Enter:
 		if a.Stage == lifecycle.Ask {
+			s.stopper.Observe()
 			s.traffic.beforeStop()
 		}
 		if a.Stage == lifecycle.PostStop {

@@ -43,7 +43,6 @@ type Ending struct {
 	Sent            sigset.Set    // the stop signals that it is known to have had
 	Signals         int           // how many of them
 	Outlived        time.Duration // how long it lived after the last of them
-	Unhandled       bool          // it had no handler for the last of them
 	ParentHadSignal bool
 	Orphaned        bool // it outlived its parent
 	Script          bool // drainit paused it and then ended it
