@@ -96,7 +96,7 @@ func (n *node) ignores(sig syscall.Signal) bool { return n.Ignored.Has(sig) }
 // ignoresOnPurpose leaves out QUIT where nobody chose it: bash always ignores that, and
 // every shell starts its background commands with it ignored.
 func (n *node) ignoresOnPurpose(sig syscall.Signal) bool {
-	inherited := sig == syscall.SIGQUIT && (n.known.IsBash() || n.parent != nil && n.parent.isShell() && n.placementByItsLooks() != foreground)
+	inherited := sig == syscall.SIGQUIT && (n.known.IsBash() || n.above() != nil && n.above().isShell() && n.above().placementOf([]*node{n}) != foreground)
 	return n.ignores(sig) && !inherited
 }
 

@@ -17,12 +17,12 @@ func (n *node) feeder() *node {
 		return nil
 	}
 	before := above.children[slices.Index(above.children, n)-1]
-	stdin, isPipe, readable := n.details().Stdin(n.Process)
+	stdin, readable := n.details().Stdin(n.Process)
 	if !readable {
 		return before
 	}
 	files, readable := before.details().Files(before.Process)
-	if isPipe && (!readable || slices.ContainsFunc(files, func(f process.File) bool { return f.Link == stdin.Link && !f.Reads() })) {
+	if stdin.IsPipe && (!readable || slices.ContainsFunc(files, func(f process.File) bool { return f.Link == stdin.Link && !f.Reads() })) {
 		return before
 	}
 	return nil
@@ -30,8 +30,8 @@ func (n *node) feeder() *node {
 
 // readsAPipe reports whether n's stdin is a pipe other than the container's own input.
 func (n *node) readsAPipe() bool {
-	stdin, isPipe, _ := n.details().Stdin(n.Process)
-	return isPipe && stdin.Link != n.tree.snapshot.Input
+	stdin, _ := n.details().Stdin(n.Process)
+	return stdin.IsPipe && stdin.Link != n.tree.snapshot.Input
 }
 
 // isBlockedOnItsReader reports whether n writes to a pipe that is full.
@@ -45,7 +45,7 @@ func (n *node) pipesFromBelow(matches func(process.File) bool) (found []Pipe) {
 	reads := map[string]int{}
 	files, _ := n.details().Files(n.Process)
 	for _, file := range files {
-		if file.Reads() && strings.HasPrefix(file.Link, "pipe:") && file.Link != n.tree.snapshot.Input {
+		if file.Reads() && file.IsPipe && file.Link != n.tree.snapshot.Input {
 			reads[file.Link] = file.FD
 		}
 	}

@@ -40,7 +40,7 @@ func (n *node) isInteractive() bool {
 	if !n.known.MayPrompt() || n.known.Prompts() {
 		return n.known.Prompts()
 	}
-	stdin, _, _ := n.details().Stdin(n.Process)
+	stdin, _ := n.details().Stdin(n.Process)
 	return strings.HasPrefix(stdin.Link, "/dev/pts/") || strings.HasPrefix(stdin.Link, "/dev/tty") || stdin.Link == "/dev/console"
 }
 
@@ -71,9 +71,8 @@ func (n *node) lastPipeline() (pipeline []*node) {
 // lastPlacement returns how the shell runs its last pipeline. dash and ash wait for a
 // foreground command in do_wait, and in the wait builtin in sigsuspend. bash looks the same in both.
 func (n *node) lastPlacement() placement {
-	pipeline := n.lastPipeline()
 	switch {
-	case len(pipeline) == 0, pipeline[0].ignores(syscall.SIGINT) && !n.ignores(syscall.SIGINT):
+	case len(n.children) == 0:
 		return background
 	case n.known.IsBash():
 	case n.sleepsIn("sigsuspend"):
@@ -81,22 +80,26 @@ func (n *node) lastPlacement() placement {
 	case n.sleepsIn("do_wait"):
 		return foreground
 	}
-	return pipeline[0].placementByItsLooks()
+	return n.placementOf(n.lastPipeline())
 }
 
-// placementByItsLooks goes by what a shell does for a background command: it ignores
-// INT, which the program may undo, and opens /dev/null for reading as its stdin.
-func (n *node) placementByItsLooks() placement {
-	own, _, readable := n.details().Stdin(n.Process)
-	shells, _, _ := n.details().Stdin(n.above().Process)
-	null := readable && own.Link == "/dev/null" && own.Reads()
+// placementOf goes by what a shell does for a background command: it ignores INT and QUIT, which
+// the program may undo, and opens /dev/null as its stdin, which bash leaves out for a pipeline.
+func (n *node) placementOf(pipeline []*node) placement {
+	stdin, readable := n.details().Stdin(pipeline[0].Process)
+	shells, _ := n.details().Stdin(n.Process)
+	isNull := readable && stdin.Link == "/dev/null" && stdin.Reads()
+	ignoresINT := func(c *node) bool { return c.ignores(syscall.SIGINT) && !n.ignores(syscall.SIGINT) }
+	diesOfINT := func(c *node) bool { return c.Masks && !c.ignores(syscall.SIGINT) && !c.Handles(syscall.SIGINT) }
 	switch {
-	case n.isUnderJobControl(): // for which it does neither
+	case pipeline[0].isUnderJobControl(): // for which it does neither
 		return unsure
-	case n.Masks && !n.ignores(syscall.SIGINT) && !n.Handles(syscall.SIGINT), readable && own == shells && !null:
-		return foreground
-	case null && own != shells:
+	case isNull && stdin != shells, slices.ContainsFunc(pipeline, ignoresINT):
 		return background
+	case slices.ContainsFunc(pipeline, diesOfINT) && !pipeline[0].ignores(syscall.SIGQUIT):
+		return foreground
+	case readable && stdin == shells && !isNull && (len(pipeline) == 1 || !n.known.IsBash()):
+		return foreground
 	}
 	return unsure
 }

@@ -25,8 +25,9 @@ const (
 
 // doubt is what is known of whether another process has signalled this one.
 type doubt struct {
-	sender     *node  // the ancestor that has had the signal and may pass it on, or nil
-	sleepsThen uint64 // its count of sleeps from before that, or zero if there is none
+	sender       *node  // the ancestor that has had the signal and may pass it on, or nil
+	sleepsThen   uint64 // its count of sleeps from before that, or zero if there is none
+	childrenThen int
 	// step is the command that the sender's trap was running when this process was
 	// thawed. While that lasts, the trap has not got as far as a kill.
 	step *node
@@ -86,7 +87,7 @@ func (s *step) doubtDescendants(n *node) {
 	}
 	for d := range n.descendants() {
 		if d.sender == nil || s.diedOfSignal(d.sender) {
-			d.sleepsThen = d.sleeps(s.signalFor(d))
+			d.sleepsThen, d.childrenThen = d.sleeps(s.signalFor(d)), len(d.children)
 		}
 		d.sender = n
 	}
@@ -174,9 +175,13 @@ func (s *step) renewEvidence(n *node) {
 // isStuckTrap reports whether a shell that was left to its parent seems to have had the
 // signal unseen, and is still blocked half-way on the command that it was running before.
 func (s *step) isStuckTrap(n *node) bool {
-	if n.state != left || n.sender == nil || !n.isShell() || len(n.children) == 0 || !mayHaveTrap(s, n) {
+	if n.state != left || n.sender == nil || !mayHaveTrap(s, n) || len(n.children) == 0 {
 		return false
 	}
-	isBlocked := n.lastPlacement() == foreground || n.lastPlacement() == unsure && (n.isBlockedOnACommand() || onlyIdles(s, n.youngest()))
-	return n.youngest().firstScan == 1 && isBlocked && s.hasWoken(n) && s.reached(s.order.HalfWay)
+	if len(n.children) != n.childrenThen || n.youngest().firstScan > 1 { // it has got on with its script
+		return false
+	}
+	placement := n.lastPlacement()
+	isBlocked := placement == foreground || placement == unsure && (n.isBlockedOnACommand() || onlyIdles(s, n.youngest()))
+	return isBlocked && s.hasWoken(n) && s.reached(s.order.HalfWay)
 }

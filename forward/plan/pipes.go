@@ -22,8 +22,8 @@ func findPipes(live []*node) pipes {
 		return found
 	}
 	for _, n := range live {
-		switch stdin, isPipe, readable := n.details().Stdin(n.Process); {
-		case isPipe:
+		switch stdin, readable := n.details().Stdin(n.Process); {
+		case stdin.IsPipe:
 			if byLink[stdin.Link] == nil {
 				byLink[stdin.Link] = &pipe{}
 			}

@@ -121,6 +121,7 @@ func (w *world) change(f *fake, traits string) {
 			f.files = append(f.files, map[string]process.File{
 				"reads": {FD: 0, Link: "pipe:" + value}, "writes": {FD: 1, Link: "pipe:" + value, Flags: 1}, "collects": {FD: 3, Link: "pipe:" + value},
 			}[name])
+			f.files[len(f.files)-1].IsPipe = true
 		case "exits", "dies":
 			f.State = process.Zombie
 			w.died[f.PID] = name == "dies"
@@ -209,13 +210,13 @@ func (w *world) ThreadStates(p process.Process) []process.State { return []proce
 
 func (w *world) Files(p process.Process) ([]process.File, bool) { return w.byPID(p.PID).files, true }
 
-func (w *world) Stdin(p process.Process) (process.File, bool, bool) {
+func (w *world) Stdin(p process.Process) (process.File, bool) {
 	for _, file := range w.byPID(p.PID).files {
 		if file.FD == 0 {
-			return file, strings.HasPrefix(file.Link, "pipe:"), true
+			return file, true
 		}
 	}
-	return process.File{}, false, true
+	return process.File{}, true
 }
 
 func (w *world) ThreadSleeps(p process.Process) uint64 { return p.Sleeps }

@@ -79,9 +79,10 @@ const (
 
 // File is an open descriptor.
 type File struct {
-	FD    int
-	Link  string // as /proc shows it
-	Flags int    // as it was opened
+	FD     int
+	Link   string // as /proc shows it
+	Flags  int    // as it was opened
+	IsPipe bool   // named or not
 }
 
 // Reads reports whether the file is open for reading alone.
@@ -98,7 +99,7 @@ type Details interface {
 	// ThreadSleeps returns Sleeps for all of its threads together.
 	ThreadSleeps(Process) uint64
 	// Stdin and Files, which leaves out sockets, are false if they cannot be read.
-	Stdin(Process) (file File, pipe, readable bool)
+	Stdin(Process) (file File, readable bool)
 	Files(Process) (files []File, readable bool)
 	// Sockets returns the inodes of its sockets, and Listeners those of the ones that listen.
 	Sockets(Process) []uint64

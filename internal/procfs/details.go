@@ -22,7 +22,7 @@ type Details struct {
 
 type stdin struct {
 	process.File
-	pipe, readable bool
+	readable bool
 }
 
 type descriptors struct {
@@ -120,17 +120,12 @@ func otherThreads(p process.Process) []int {
 }
 
 // Stdin is part of process.Details.
-func (d *Details) Stdin(p process.Process) (file process.File, pipe, readable bool) {
+func (d *Details) Stdin(p process.Process) (file process.File, readable bool) {
 	in := remember(d, d.stdins, p, func() stdin {
-		dir := livingDir(p)
-		file, err := readFile(dir, 0)
-		// The cached type will do: the file may be on a mount that hangs.
-		var info unix.Statx_t
-		fifo := strings.HasPrefix(file.Link, "/") && unix.Statx(unix.AT_FDCWD, dir+"fd/0", unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &info) == nil &&
-			info.Mode&unix.S_IFMT == unix.S_IFIFO
-		return stdin{file, fifo || strings.HasPrefix(file.Link, "pipe:"), err == nil || os.IsNotExist(err) && p.Start != 0}
+		file, err := readFile(livingDir(p), 0)
+		return stdin{file, err == nil || os.IsNotExist(err) && p.Start != 0}
 	})
-	return in.File, in.pipe, in.readable
+	return in.File, in.readable
 }
 
 // livingDir returns the directory that shows p's descriptors. A first thread
@@ -154,7 +149,14 @@ func readFile(dir string, fd int) (process.File, error) {
 	var buf [256]byte
 	info, _ := ReadFile(dir+"fdinfo/"+strconv.Itoa(fd), buf[:])
 	flags, _ := strconv.ParseInt(Field(info, "flags:"), 8, 0)
-	return process.File{FD: fd, Link: link, Flags: int(flags)}, nil
+	isPipe := strings.HasPrefix(link, "pipe:") || strings.HasPrefix(link, "/") && link != "/dev/null" && isFIFO(dir+"fd/"+strconv.Itoa(fd))
+	return process.File{FD: fd, Link: link, Flags: int(flags), IsPipe: isPipe}, nil
+}
+
+// isFIFO makes do with the cached type, because the file may be on a mount that hangs.
+func isFIFO(path string) bool {
+	var info unix.Statx_t
+	return unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &info) == nil && info.Mode&unix.S_IFMT == unix.S_IFIFO
 }
 
 func (d *Details) descriptors(p process.Process) descriptors {

@@ -1,10 +1,6 @@
 package procfs
 
-import (
-	"time"
-
-	"golang.org/x/sys/unix"
-)
+import "time"
 
 const fieldResidentLimit = 25
 
@@ -14,9 +10,7 @@ func NameAndAge(pid int) (string, time.Duration) {
 	if err != nil {
 		return "", 0
 	}
-	var uptime unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime)
-	return p.Name, time.Duration(uptime.Nano()) - time.Duration(p.Start)*tick
+	return p.Name, ageAt(uptime(), p.ID)
 }
 
 // ResidentLimit returns the soft limit on resident memory of any user's process,

@@ -48,11 +48,11 @@ func TreeWithZombies(root func(process.Process) bool, known []process.Process) (
 			tree = append(tree, all[i])
 		}
 	}
-	var uptime unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime)
+	now := uptime()
 	for i := 0; i < len(tree); i++ {
-		if readStatus(&tree[i]); shown[tree[i].PID] {
-			tree[i].Age = time.Duration(uptime.Nano()) - time.Duration(tree[i].Start)*tick
+		readStatus(&tree[i])
+		if shown[tree[i].PID] {
+			tree[i].Age = ageAt(now, tree[i].ID)
 		}
 		for _, child := range children[tree[i].PID] {
 			if !all[child].Top {
@@ -61,4 +61,14 @@ func TreeWithZombies(root func(process.Process) bool, known []process.Process) (
 		}
 	}
 	return tree, nil
+}
+
+func uptime() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &t)
+	return time.Duration(t.Nano())
+}
+
+func ageAt(uptime time.Duration, id process.ID) time.Duration {
+	return uptime - time.Duration(id.Start)*tick
 }

@@ -21,7 +21,7 @@ type contender struct {
 
 func (c contender) isDrainit() bool { return c.name == "drainit" }
 
-var costs = []measure{
+var costs = append([]measure{
 	{key: "size", title: "Binary, bytes", take: size, target: "at most 5,000,000", met: atMost(5_000_000)},
 	{key: "memory", title: "Resident memory, no flags, KiB", rounds: 3, together: true, take: memoryAtRest("VmRSS")},
 	{key: "memory", title: "Private memory, no flags, KiB", rounds: 3, together: true, take: memoryAtRest("RssAnon")},
@@ -38,14 +38,14 @@ var costs = []measure{
 	{key: "stop", title: "CPU to stop 1,000 processes, against 100", format: "%.1f ×", rounds: 5, take: stopScaling, target: "at most 12 ×", met: atMost(12)},
 	{key: "holds", title: "CPU while waiting on 10,000 holds, % of a core", format: "%.1f", take: waitOnHolds, target: "at most 2", met: atMost(2)},
 	{key: "idle", title: "Idle wake-ups in 130 s", together: true, background: true, take: idleWakeUps, target: "at most 5", met: atMost(5)},
-}
+}, requestMeasures...)
 
 func main() {
 	var keys []string
 	for _, m := range costs {
 		keys = append(keys, m.key)
 	}
-	keys = append(slices.Compact(keys), "trees")
+	keys = append(slices.Compact(keys), "trees", "launchers")
 	only := flag.String("only", "", "comma-separated rows: "+strings.Join(keys, ", "))
 	holder := flag.Bool("holder", false, "play the service that takes the holds")
 	flag.Parse()
@@ -88,6 +88,10 @@ func compare(wanted func(key string) bool) bool {
 		compareTrees(contenders)
 		fmt.Println()
 		met = table(contenders, stopMeasures) && met
+	}
+	if wanted("launchers") {
+		fmt.Print("\n## Behind a launcher\n\n")
+		met = table(contenders, launcherMeasures()) && met
 	}
 	return met
 }

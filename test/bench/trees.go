@@ -41,7 +41,7 @@ var stopMeasures = []measure{
 	}},
 	{title: "The same behind the slowest of eight wrappers, ms", format: "%.1f", target: "at most 20", met: atMost(20),
 		take: drainitOnly(func(c contender) float64 { return slowestWrapper(c).exit })},
-	{title: "CPU while waiting on 1,000 processes, % of a core", format: "%.1f", target: "at most 5", met: atMost(5), take: drainitOnly(waitOnProcesses)},
+	{title: "CPU while waiting on 1,000 processes, % of a core", format: "%.1f", target: "at most 2", met: atMost(2), take: drainitOnly(waitOnProcesses)},
 }
 
 // delays are the init's share of a stop, in milliseconds.
@@ -95,7 +95,7 @@ func waitOnProcesses(c contender) float64 {
 	must(r.Process.Signal(syscall.SIGTERM))
 	time.Sleep(2 * settle)
 	before, began := r.cpu(), time.Now()
-	time.Sleep(5 * time.Second)
+	time.Sleep(20 * time.Second) // several of the rests between scans
 	share := (r.cpu() - before) / 1e3 / time.Since(began).Seconds()
 	jobs, err := procfs.Tree(func(p process.Process) bool { return p.Parent == r.Process.Pid })
 	if must(err); len(jobs) < 1000 {

@@ -205,6 +205,7 @@ func TestSignalOrphansAreReapedAndLogged(t *testing.T) {
 		rig.Eventually(t, "adoption", func() bool { return awaitProcess(t, r, "sleep").Parent == r.PID() })
 		rig.Must(t, syscall.Kill(orphan.PID, syscall.SIGHUP))
 		e := r.Event("orphan_reaped")
+		r.Out.Await("\n")
 		rig.Equal(t, "the orphan", fmt.Sprintln(e.PID, e.ExitCode), strings.TrimSpace(r.Out.String())+" 129\n")
 		if _, err := procfs.Read(orphan.PID); err == nil {
 			t.Fatal("the orphan is still a zombie")
