@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/internal/procfs"
 )
 
@@ -64,7 +64,7 @@ func (f file) windowsLineEndings() error {
 func (f file) doomed() error {
 	words := f.interpreter()
 	if len(words) == 2 && strings.HasSuffix(f.firstLine(), "\r") &&
-		(path.Base(words[0]) == "env" || process.IsShell(path.Base(words[0]))) {
+		(path.Base(words[0]) == "env" || known.IsShell(path.Base(words[0]))) {
 		return f.windowsLineEndings()
 	}
 	return nil
