@@ -55,3 +55,9 @@ func TestRootsDaemonDelaysNoStopUnderGVisor(t *testing.T) {
 	r.Exits(143)
 	r.Err.Has("which a hook left")
 }
+
+func TestBackgroundCrashIsWarnedOfUnderGVisor(t *testing.T) {
+	t.Parallel()
+	r := startInGVisor(t, rig.Drainit(), "sh", "-c", `(sh -c 'sleep 10; exit 3' &); sleep 1000`)
+	rig.Equal(t, "exit code", r.Event("orphan_failed").ExitCode, 3)
+}
