@@ -8,6 +8,7 @@ import (
 // job is a part that a script runs in the background.
 type job struct {
 	part
+	pid               string // the variable that holds its $!
 	start, kill, wait string // the script's commands for it
 }
 
@@ -56,13 +57,14 @@ func (g *generator) trap(depth int, signal string) part {
 
 // trapStyle divides the stop between the trap's action and the rest of the script, in one of the usual ways.
 func (g *generator) trapStyle(forward, finish words, first job) (action, rest words) {
+	waits := "wait $" + first.pid
 	switch g.random.IntN(6) {
 	case 0: // the trap only sets a flag
 		return words{"stop=1"}, slices.Concat(words{`until [ "$stop" ]; do sleep 0.2; done`}, forward, finish)
 	case 1: // the trap interrupts one wait, and the script waits again
-		return forward, slices.Concat(words{first.wait}, finish)
+		return forward, slices.Concat(words{waits}, finish)
 	}
-	idle := pick(g, first.wait, first.wait, "wait", "while :; do sleep 0.2; done", "while :; do "+helper+" wait $!; done")
+	idle := pick(g, waits, waits, "wait", "while :; do sleep 0.2; done", "while :; do "+helper+" wait $!; done")
 	return slices.Concat(forward, finish), words{idle, Rest}
 }
 
@@ -70,7 +72,7 @@ func (g *generator) trapStyle(forward, finish words, first job) (action, rest wo
 func (g *generator) job(depth int) job {
 	child, pid := g.child(depth, ""), g.name("pid")
 	command := quoted(child.command)
-	j := job{child, command + " & " + pid + "=$!", "kill -" + child.signal + " $" + pid, "wait $" + pid}
+	j := job{child, pid, command + " & " + pid + "=$!", "kill -" + child.signal + " $" + pid, "wait $" + pid}
 	switch g.random.IntN(8) {
 	case 0: // $! is the logger, so the job leaves its PID in a file
 		j.start = quoted(g.script(pid, "echo $$ > "+pid, "exec "+command)) + " | " + g.logger(&j) + " & " + pid + "=$!"
