@@ -40,11 +40,8 @@ var quiet sync.RWMutex
 // stop runs the container below an init, and stops it.
 func (r Runtime) stop(t *testing.T, c Container, init ...string) trees.Result {
 	t.Helper()
-	command, tree := slices.Concat(r.Sandbox, init), c.tree()
+	command, tree := slices.Concat(r.Sandbox, words{"sh", "-c", `exec "$@" ` + c.Stdin.redirection(), "sh"}, init), c.tree()
 	spec := rig.Spec{Program: command[0], Args: command[1:], Env: []string{kubernetes}}
-	if command[0] == rig.Drainit() {
-		spec.Program = "" // the rig knows how to run the build under test
-	}
 	tree.Hidden = r.Sandbox != nil
 	result, err := tree.Run(spec, gracePeriod)
 	if err != nil {

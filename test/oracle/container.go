@@ -32,6 +32,19 @@ const (
 	ByWUNTRACED = "wuntraced"
 )
 
+// Stdin is the container's input, as a redirection. A shell gives a background command
+// /dev/null, so this decides how well drainit can tell one from a foreground command.
+type Stdin string
+
+// The zero value is what runc gives a container that has no input.
+const (
+	NullStdin         Stdin = ""
+	ReadOnlyNullStdin Stdin = "< /dev/null"
+	PipeStdin         Stdin = "<&0" // as with docker run -i
+)
+
+func (s Stdin) redirection() string { return string(cmp.Or(s, "<> /dev/null")) }
+
 // Container is a command, its files, and the journal that shows its work saved.
 type Container struct {
 	Name    string
@@ -41,6 +54,7 @@ type Container struct {
 	// those lines once, in the order of its sequences, and no other. The stop is
 	// requested when all lines that end in "ready" are there.
 	Journal [][]string
+	Stdin   Stdin
 	Flags   []string      // for drainit
 	Age     time.Duration // from the last "ready" to the request
 	Fails   bool          // a worker exits with a failure, so the outcome need not be clean
@@ -142,8 +156,8 @@ func (c Container) String() string {
 			fmt.Fprintf(&text, "mkdir -p %s; ln -sf %s %s\n", filepath.Dir(link), target, link)
 		}
 	}
-	fmt.Fprintf(&text, ": > journal; %s=$PWD/journal %s unshare -Urpfn --mount-proc --kill-child drainit %s -- %s &\n",
-		trees.JournalVariable, kubernetes, quoted(c.flags()), command)
+	fmt.Fprintf(&text, ": > journal; : | %s=$PWD/journal %s unshare -Urpfn --mount-proc --kill-child sh -c 'ip link set lo up; exec \"$@\"' sh drainit %s -- %s %s &\n",
+		trees.JournalVariable, kubernetes, quoted(c.flags()), command, c.Stdin.redirection())
 	fmt.Fprintf(&text, "sleep %.0f; kill $(cat /proc/$!/task/$!/children); wait $!; echo exit $?; cat journal\n", c.Age.Seconds()+1)
 	return text.String()
 }

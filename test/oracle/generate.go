@@ -30,6 +30,7 @@ func generate(seed, number uint64, shells []Shell) Container {
 		Container: Container{Name: fmt.Sprintf("seed%d-%04d", seed, number), Files: map[string]string{}},
 	}
 	g.Command = g.parent(1+g.random.IntN(3), "TERM").command
+	g.Stdin = pick(g, NullStdin, ReadOnlyNullStdin, PipeStdin)
 	return g.Container
 }
 
