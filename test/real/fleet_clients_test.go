@@ -29,7 +29,7 @@ func (c *container) listens() bool {
 var closingClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: rig.Patience}
 
 func overHTTP(c *container) func() error {
-	return inBackground(func() error { return readReply(closingClient.Get("http://" + c.endpoint())) }) //nolint:bodyclose // readReply does
+	return inBackground(func() error { return readReply(closingClient.Get("http://" + c.endpoint())) })
 }
 
 func inBackground(work func() error) (finish func() error) {
@@ -100,7 +100,7 @@ func (c *container) awaitJob() error {
 
 // streamedReply returns once the first bytes of a 3 s reply have come.
 func streamedReply(c *container) func() error {
-	response, err := closingClient.Get("http://" + c.endpoint() + "/stream") //nolint:bodyclose // readReply does
+	response, err := closingClient.Get("http://" + c.endpoint() + "/stream")
 	rig.Must(c.t, err)
 	return inBackground(func() error { return readReply(response, nil) })
 }
@@ -109,7 +109,7 @@ func streamedReply(c *container) func() error {
 func slowUpload(c *container) func() error {
 	body, sender := io.Pipe()
 	finish := inBackground(func() error {
-		return readReply(closingClient.Post("http://"+c.endpoint()+"/upload", "text/plain", body)) //nolint:bodyclose // readReply does
+		return readReply(closingClient.Post("http://"+c.endpoint()+"/upload", "text/plain", body))
 	})
 	_, err := io.WriteString(sender, ".")
 	rig.Must(c.t, err)
@@ -128,5 +128,5 @@ func slowUpload(c *container) func() error {
 func keptAlive(c *container) func() error {
 	pool := &http.Client{Transport: &http.Transport{}, Timeout: rig.Patience}
 	c.t.Cleanup(pool.CloseIdleConnections)
-	return inBackground(func() error { return readReply(pool.Get("http://" + c.endpoint())) }) //nolint:bodyclose // readReply does
+	return inBackground(func() error { return readReply(pool.Get("http://" + c.endpoint())) })
 }

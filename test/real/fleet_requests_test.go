@@ -103,7 +103,7 @@ func TestFleetSignalsDatabasesAndBrokersAtOnce(t *testing.T) {
 				rig.Start(c.t, rig.Spec{Program: rig.Need(c.t, "psql"), Args: words{"-h", c.address, "-U", "postgres", "-c", "select pg_sleep(3)"}})
 				c.Err.Await("statement: select pg_sleep")
 			}},
-		{service{name: "Mosquitto", dir: "mosquitto", command: "mosquitto -c mosquitto.conf", port: "1883"},
+		{service{name: "an MQTT broker", dir: "mosquitto", command: "mosquitto -c mosquitto.conf", port: "1883"},
 			func(c *container) {
 				const connect, accepted = "\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01c", "\x20\x02\x00\x00"
 				const publish = "\x30\x04\x00\x01tm" // at this quality of service it is never answered
