@@ -44,7 +44,6 @@ func Identify(seen Seen, launchers []string) Identity {
 			break
 		}
 	}
-	id.CutsRequests = id.Requests == CutsRequests
 	return id
 }
 

@@ -4,7 +4,6 @@ package known
 
 import (
 	"syscall"
-	"time"
 
 	"github.com/drainit/drainit/internal/sigset"
 )
@@ -52,10 +51,6 @@ type Program struct {
 	OwnScript bool
 	// HidesCode means that a launcher may exit 0 however its child ended.
 	HidesCode bool
-	// Unwatched means that it stops and continues its descendants itself.
-	Unwatched bool
-	// ActsWithin is how long a manager may sleep on its signal before it signals its children.
-	ActsWithin time.Duration
 
 	// Stop is the signal that it gets in place of the one requested.
 	Stop syscall.Signal
@@ -65,8 +60,6 @@ type Program struct {
 	// early, though nothing outside the program shows that it is stopping.
 	Certain, Quiet bool
 	Requests       Requests
-	// CutsRequests is Requests == CutsRequests.
-	CutsRequests bool
 	// Reraises means that it finishes its work and then ends itself with the signal.
 	Reraises bool
 	// Feigns is a signal for which it shows a handler, and of which it dies all the same.

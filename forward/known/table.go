@@ -3,7 +3,6 @@ package known
 import (
 	"slices"
 	"syscall"
-	"time"
 )
 
 type names = []string
@@ -18,7 +17,6 @@ var shellsAndTools = []Program{
 	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs", "find"}},
 	// make is no launcher: when a worker stops cleanly, it would start the next recipe. It passes on only TERM.
 	{Kind: Spawner, Names: names{"make", "gmake"}, Stop: syscall.SIGTERM, Certain: true},
-	{Names: names{"drainit"}, Unwatched: true},
 }
 
 var launchers = []Program{
@@ -45,10 +43,8 @@ var launchers = []Program{
 }
 
 var managers = []Program{
-	// It takes one signal a second, and the freeze has sent it a SIGCHLD first.
-	{Names: names{"supervisord"}, script: true, Manages: true, ActsWithin: 2500 * time.Millisecond},
 	// PM2 and celeryd begin the titles of pm2's daemon and of Celery's processes.
-	{Names: names{"pm2-runtime", "pm2-docker", "pm2", "PM2", "celery", "celeryd", "honcho", "foreman", "circusd"}, script: true, Manages: true},
+	{Names: names{"supervisord", "pm2-runtime", "pm2-docker", "pm2", "PM2", "celery", "celeryd", "honcho", "foreman", "circusd"}, script: true, Manages: true},
 }
 
 // The comment on a server is the source of its row.

@@ -115,6 +115,30 @@ func TestLaunchersThatLoseWorkBelowTini(t *testing.T) {
 	below(t, trees.Tmux, " and a trap", trappedWorker, expecting{})
 }
 
+// trainer is one rank of a job. Every rank listens, and none can save until all have had the signal.
+const trainer = `import os, signal, time, torch.distributed as ranks
+def say(text):
+    line = "worker%d %s\n" % (int(os.environ["RANK"]) + 1, text)
+    with open("journal", "a") as journal:
+        journal.write(line)
+    os.write(1, line.encode())
+signals = []
+signal.signal(signal.SIGTERM, lambda *_: (signals.append(1), say("got TERM")))
+ranks.init_process_group("gloo")
+say("ready")
+while not signals:
+    time.sleep(0.025)
+ranks.barrier()
+say("done")
+ranks.destroy_process_group()
+`
+
+func TestTorchrunRanksStopTogether(t *testing.T) {
+	t.Parallel()
+	inContainer(t, trees.Case{Name: "gloo", Files: scripts{"train.py": trainer}, Workers: fates{"worker1": trees.Drains, "worker2": trees.Drains},
+		Script: "GLOO_SOCKET_IFNAME=lo exec " + trees.Torchrun.Program + " --nproc_per_node 2 --master_port $PORT train.py"}, trees.Torchrun.Program)
+}
+
 // drainit keeps the work too. Where the launcher hid the worker's code, drainit shows it.
 func TestLaunchersThatKeepWorkBelowTini(t *testing.T) {
 	t.Parallel()
@@ -138,4 +162,13 @@ func TestLaunchersThatKeepWorkBelowTini(t *testing.T) {
 	}
 	below(t, trees.Make, " and a script", scriptedWorker, expecting{exit: 143})
 	below(t, trees.Make, " and a failure", "exec W -exit 3", failure)
+}
+
+// screen and tmux resume a child that has been stopped, so the script cannot simply be paused.
+func TestScriptInATerminal(t *testing.T) {
+	t.Parallel()
+	for _, l := range []trees.Launcher{trees.Screen, trees.Tmux} {
+		below(t, l, "", scriptedWorker, expecting{exit: 143, orExit: []int{0}})
+		below(t, l, " and a loop", "while :; do W; done", expecting{exit: 143, orExit: []int{0}})
+	}
 }
