@@ -20,12 +20,12 @@ func startInGVisor(t *testing.T, command ...string) *rig.Run {
 // leakyCheck leaves a daemon in a session of its own, and counts its runs in a file.
 const leakyCheck = `exec:sh -c '(setsid sh -c "echo; exec sleep 1000" &) | read started; echo >> /tmp/checks'`
 
-// countDaemons waits for ten checks. Then it waits for their daemons to be gone,
+// countDaemons waits for six checks. Then it waits for their daemons to be gone,
 // but for those of the latest checks, and counts its own.
 const countDaemons = `(setsid tail -f /dev/null &)
 count() { cat /proc/[0-9]*/comm 2> /dev/null | grep -cx $1; }
-until [ "$(cat /tmp/checks 2> /dev/null | wc -l)" -ge 10 ]; do sleep 0.3; done
-until [ $(count sleep) -le 4 ]; do sleep 0.3; done
+until [ "$(cat /tmp/checks 2> /dev/null | wc -l)" -ge 6 ]; do sleep 0.3; done
+until [ $(count sleep) -le 2 ]; do sleep 0.3; done
 echo "the service still has $(count tail) daemon"`
 
 func TestCheckLeavesNothingBehindUnderGVisor(t *testing.T) {
