@@ -31,6 +31,7 @@ const (
 	CutsRequests              // it handles the signal, but does not wait for them
 	// ServesNoRequests is for a database, a broker or a port mapper. Its clients may
 	// block for ever, so to wait for them would only use up the time it needs to save.
+	// On a launcher it holds for the programs below.
 	ServesNoRequests
 )
 
@@ -51,6 +52,8 @@ type Program struct {
 	OwnScript bool
 	// HidesCode means that a launcher may exit 0 however its child ended.
 	HidesCode bool
+	// Resumes means that a launcher sends SIGCONT to a child that has been stopped.
+	Resumes bool
 
 	// Stop is the signal that it gets in place of the one requested.
 	Stop syscall.Signal

@@ -14,6 +14,9 @@ var shellsAndTools = []Program{
 	{Kind: Shell, Names: shells},
 	{Kind: Idler, Names: names{"sleep", "pause"}},
 	{Kind: Idler, Names: names{"tail"}, when: mayFollow},
+	// The helpers of Erlang and of tsx. Each ends just after its parent, and holds no work by then.
+	{Kind: Idler, Names: names{"erl_child_setup", "inet_gethost"}},
+	{Kind: Idler, Names: names{"esbuild"}, when: hasArgument("--ping")},
 	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs", "find"}},
 	// make is no launcher: when a worker stops cleanly, it would start the next recipe. It passes on only TERM.
 	{Kind: Spawner, Names: names{"make", "gmake"}, Stop: syscall.SIGTERM, Certain: true},
@@ -32,12 +35,12 @@ var launchers = []Program{
 	// uv forwards a signal unchanged, so a server below would get the wrong one. uvx becomes `uv tool uvx`.
 	{Kind: Launcher, Names: names{"uv"}, when: hasArgument("run", "uvx")},
 	{Kind: Launcher, Names: names{"go"}, when: hasArgument("run")},
-	// torchrun exits 1 after a signal, even if every worker has saved its checkpoint.
-	{Kind: Launcher, Names: names{"torchrun", "torch.distributed.run", "torch.distributed.launch"}, script: true, Manages: true},
+	// torchrun exits 1 after a signal, even if every worker has saved its checkpoint. The workers listen only for each other.
+	{Kind: Launcher, Names: names{"torchrun", "torch.distributed.run", "torch.distributed.launch"}, script: true, Manages: true, Requests: ServesNoRequests},
 	// On a signal, screen and tmux's server close the terminal, and the program dies of SIGHUP.
 	{Kind: Launcher, Names: names{"screen", "SCREEN"}, HidesCode: true},
 	{Names: names{"tmux"}, when: isTmuxClient, StopCode: 1},
-	{Kind: Launcher, Names: names{"tmux"}, HidesCode: true},
+	{Kind: Launcher, Names: names{"tmux"}, HidesCode: true, Resumes: true},
 	{Kind: Launcher, Names: names{"conda"}, script: true, OwnScript: true},
 	{Kind: Launcher, Names: names{"java"}, when: hasArgument("org.codehaus.plexus.classworlds.launcher.Launcher")}, // mvn
 }
