@@ -47,7 +47,7 @@ func (s *startup) prepareDirectories(done func(error)) {
 	case s.config.User == "":
 		s.log.Warn(logging.OwnersKept, "--chown changes no owner, because there is no --user", logging.Hint("add --user, or use --mkdir"))
 	default:
-		s.log.Info(logging.OwnersKept, "--chown changes no owner, because drainit was started as user "+s.change.Account.String()+" with no right to")
+		s.log.Info(logging.OwnersKept, "--chown changes no owner: drainit was started as user "+s.change.Account.String()+", who may not do that")
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.abort = cancel

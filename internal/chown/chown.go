@@ -9,6 +9,7 @@ package chown
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -113,7 +114,11 @@ func (w *walk) giveIfUnchanged(parent int, name string, seen *unix.Statx_t) erro
 	case !sameFile(&info, seen) || info.Ctime != seen.Ctime || info.Nlink > 1:
 		return errChanged
 	}
-	return w.give(fd, "", &info)
+	err = w.give(fd, "", &info)
+	if errors.Is(err, unix.EBADF) { // gVisor cannot change an owner through such a descriptor
+		return w.give(parent, name, &info)
+	}
+	return err
 }
 
 // give changes the owner of name in the directory fd, or with no name of fd itself.
@@ -141,9 +146,10 @@ func (w *walk) onVolume(info *unix.Statx_t) bool {
 	return sameDevice(info, top) && info.Mnt_id == top.Mnt_id
 }
 
-// stat describes name in the directory fd, or with no name fd itself.
+// stat describes name in the directory fd, or with no name fd itself. It does
+// without AT_NO_AUTOMOUNT, which older gVisor refuses.
 func stat(fd int, name string) (info unix.Statx_t, err error) {
-	err = unix.Statx(fd, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &info)
+	err = unix.Statx(fd, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &info)
 	return info, err
 }
 

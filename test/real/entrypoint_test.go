@@ -68,6 +68,20 @@ func (e entrypoint) start(dir string, env words, args ...string) *rig.Run {
 		words{"--reuid", strconv.Itoa(e.uid), "--regid", "0", "--clear-groups", rig.Drainit()}, e.flags, args)})
 }
 
+// earlierAsRoot runs a command with no entrypoint, to leave root's files on the volume.
+func earlierAsRoot(t *testing.T, dir string, env words, args ...string) *rig.Run {
+	t.Helper()
+	return rig.Start(t, rig.Spec{Setup: rig.Setup{Umask: 0o77}, Dir: dir, Env: env, Args: args})
+}
+
+// shareVolume opens root's files to group 0 for an arbitrary user, who cannot change their owner.
+func (e entrypoint) shareVolume(dir string) {
+	e.t.Helper()
+	if e.uid != 0 {
+		run(e.t, dir, "chmod", "-R", "g=u", ".")
+	}
+}
+
 // runsAs returns the service's user, given the one that --user names.
 func (e entrypoint) runsAs(named string) string {
 	if e.uid == 0 {
@@ -89,10 +103,17 @@ func TestRedisEntrypoint(t *testing.T) {
 	rig.Need(t, "redis-server")
 	forRootAndAnArbitraryUser(t, "Redis", func(t *testing.T, e entrypoint, dir string) {
 		port, user := rig.Port(), e.runsAs(run(t, "", "id", "-u", "redis"))
-		options := words{"--bind", "127.0.0.1", "--port", port, "--save", "3600 1"}
+		options := words{"--bind", "127.0.0.1", "--port", port, "--save", "3600 1", "--appendonly", "yes"}
 
-		r := e.start(dir, nil, options...)
+		r := earlierAsRoot(t, dir, nil, append(words{"redis-server"}, options...)...)
 		r.Out.Await("Ready to accept")
+		redis(t, port, "set", "old", "root's")
+		r.Stops(0)
+		e.shareVolume(dir)
+
+		r = e.start(dir, nil, options...)
+		r.Out.Await("Ready to accept")
+		rig.Equal(t, "the value that root saved", redis(t, port, "get", "old"), "root's")
 		redis(t, port, "set", "key", "kept")
 		r.Stops(0)
 		owner, mode := fileOwnerAndMode(t, dir+"/dump.rdb")
@@ -110,23 +131,70 @@ func TestRedisEntrypoint(t *testing.T) {
 	})
 }
 
-// A script stands for Rails, so this shows only what is run, and by whom.
+// railsProject has one page, which adds a row to a table in storage/. bin/thrust is
+// a stand-in for Thruster, which Debian lacks: it only runs its arguments.
+var railsProject = map[string]string{
+	"bin/thrust": "#!/bin/sh\nexec \"$@\"\n",
+	"bin/rails": `#!/usr/bin/ruby
+APP_PATH = File.expand_path("../config/application", __dir__)
+require "rails"
+require "rails/commands"
+`,
+	"config.ru":             "require_relative 'config/environment'\nrun Rails.application\n",
+	"Rakefile":              "require_relative 'config/application'\nRails.application.load_tasks\n",
+	"config/environment.rb": "require_relative 'application'\nRails.application.initialize!\n",
+	"config/database.yml":   "production: {adapter: sqlite3, database: storage/app.sqlite3}\n",
+	"config/application.rb": `require "rails"
+require "active_record/railtie"
+require "action_controller/railtie"
+class App < Rails::Application
+  config.eager_load = false
+  config.secret_key_base = "test"
+  config.logger = Logger.new($stderr)
+  config.active_record.dump_schema_after_migration = false
+end
+`,
+	"config/routes.rb": `class Visit < ActiveRecord::Base; end
+Rails.application.routes.draw do
+  root to: ->(_) { Visit.create!; [200, {}, ["#{Visit.count} #{Visit.column_names.last} #{Process.uid}"]] }
+end
+`,
+	"db/migrate/1_create_visits.rb": "class CreateVisits < ActiveRecord::Migration[6.1]\n  def change = create_table(:visits)\nend\n",
+}
+
 func TestRailsEntrypoint(t *testing.T) {
 	t.Parallel()
+	rig.Need(t, "rails")
+	rig.Need(t, "puma")
 	forRootAndAnArbitraryUser(t, "Rails", func(t *testing.T, e entrypoint, dir string) {
 		e.flags[slices.Index(e.flags, "rails")] = "1234"
-		user := e.runsAs("1234")
-		rig.WriteFile(t, dir, "bin/rails", "#!/bin/sh\ntouch storage/db && echo \"$(id -u) $LD_PRELOAD $*\"\n", 0o755)
-		for _, c := range []struct{ args, runs words }{
-			{nil, words{"db:prepare", "server"}},
-			{words{"./bin/rails", "server", "-p", "80"}, words{"db:prepare", "server -p 80"}},
-			{words{"./bin/rails", "console"}, words{"console"}},
-		} {
-			r := e.start(dir, nil, c.args...)
-			r.Exits(0)
-			prefix := user + " libjemalloc.so.2 "
-			rig.Equal(t, "what ran", r.Out.String(), prefix+strings.Join(c.runs, "\n"+prefix)+"\n")
+		for name, text := range railsProject {
+			rig.WriteFile(t, dir, name, text, 0o755)
 		}
+		port, user := rig.Port(), e.runsAs("1234")
+		env := words{"RAILS_ENV=production", "PORT=" + port}
+		earlierAsRoot(t, dir, env, "sh", "-c", "mkdir storage && bin/rails db:migrate").Exits(0)
+		e.shareVolume(dir)
+		run(t, dir, "sh", "-c", "mkdir -p tmp && chmod -R a+rwX tmp") // which the image gives to its user
+
+		// Each start has a new migration to run.
+		for i, command := range []words{{"bin/rails", "server"}, {"./bin/thrust", "./bin/rails", "server"}, nil} {
+			column := "column" + strconv.Itoa(i)
+			rig.WriteFile(t, dir, fmt.Sprintf("db/migrate/%d_add_%s.rb", i+2, column), fmt.Sprintf(
+				"class AddColumn%d < ActiveRecord::Migration[6.1]\n  def change = add_column(:visits, :%s, :text)\nend\n", i, column), 0o644)
+			r := e.start(dir, env, command...)
+			r.Out.Await("Listening on")
+			rig.Equal(t, "reply", rig.Get(port, "/"), rig.Reply{Status: 200, Body: fmt.Sprintf("%d %s %s", i+1, column, user)})
+			r.Signal(syscall.SIGTERM)
+			r.Wait()
+			r.Out.Has("Gracefully stopping")
+		}
+
+		r := e.start(dir, env, "bin/rails", "console")
+		r.Tell("puts Visit.count * 111; exit")
+		r.Exits(0)
+		r.Out.Has("333")
+		rig.Equal(t, "how the skipped migration is logged", r.Event("other_command").Severity, "WARNING")
 	})
 }
 
@@ -207,14 +275,19 @@ func TestDjangoEntrypoint(t *testing.T) {
 		r.Exits(0)
 		r.Out.Lacks("Applying")
 
-		r = e.start(dir, env, "--log-level", "info")
+		earlierAsRoot(t, dir, nil, "sh", "-c", "mkdir -p media && echo old > media/upload").Exits(0)
+		e.shareVolume(dir)
+		r = e.start(dir, env, "gunicorn", "--workers", "2", "config.wsgi")
 		r.Event("waiting_for")
 		startPostgres()
 		r.Out.Await("Applying auth.0001_initial")
 		r.Err.Await("Listening at")
 		rig.Equal(t, "reply", rig.Get(port, "/"), rig.Reply{Status: 200, Body: "1 user"})
-		owner, _ := fileOwnerAndMode(t, dir+"/media/upload")
-		rig.Equal(t, "the upload's owner", owner, e.runsAs("1234"))
+		rig.Equal(t, "the upload", rig.ReadFile(t, dir+"/media/upload"), "saved")
+		if e.uid == 0 {
+			owner, _ := fileOwnerAndMode(t, dir+"/media/upload")
+			rig.Equal(t, "the upload's owner", owner, "1234")
+		}
 		r.Stops(0)
 		r.Err.Lacks(password)
 	})
