@@ -56,7 +56,7 @@ func (o Options) plan() plan.Options {
 
 // NewView returns a view of the reaper's descendants.
 func NewView(children *reaper.Reaper, options Options) *View {
-	v := &View{children: children, options: options, home: -1, died: map[int]bool{}, input: procfs.PipeName(unix.Stdin)}
+	v := &View{children: children, options: options, home: -1, died: map[int]bool{}, input: procfs.OwnInput()}
 	if children.Adopts() {
 		v.home, _ = unix.Getsid(0)
 	}

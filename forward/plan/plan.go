@@ -35,7 +35,7 @@ type Snapshot struct {
 	Died map[int]bool
 	// Unreaped has the PIDs of the processes that have yet to collect a child which has exited.
 	Unreaped map[int]bool
-	// Input names the container's own stdin as /proc does, if that is a pipe.
+	// Input names the container's own stdin as /proc does.
 	Input string
 }
 

@@ -207,13 +207,10 @@ func OpenPipe(p process.Process, fd int) (own int, err error) {
 	return own, err
 }
 
-// PipeName returns the name that /proc gives one of this process's descriptors, or "" if it is no pipe.
-func PipeName(fd int) string {
-	var info unix.Stat_t
-	if unix.Fstat(fd, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFIFO {
-		return ""
-	}
-	return "pipe:[" + strconv.FormatUint(info.Ino, 10) + "]"
+// OwnInput returns the name that /proc gives this process's stdin.
+func OwnInput() string {
+	link, _ := os.Readlink(Path(Self, "fd/0"))
+	return link
 }
 
 // OwnSockets returns the inodes of this process's sockets.

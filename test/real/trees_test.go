@@ -5,6 +5,8 @@ package real
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/drainit/drainit/test/oracle"
@@ -42,6 +44,13 @@ func underGVisor(c trees.Case) trees.Case {
 	return c
 }
 
+// Any shell may have a trap there, so it gets the signal first. bash then runs its EXIT
+// trap at once. And nothing shows whether bash runs a pipeline in the foreground.
+func isLostUnderGVisor(c trees.Case) bool {
+	lost := words{"an EXIT trap removes its directory", "a pipeline that ignores the signal"}
+	return slices.Contains(lost, c.Name) && strings.Contains(c.Script, "bash\n")
+}
+
 // A sandbox is costly, so each tree meets half of the handlers, under the shells in turn.
 func TestTreesUnderGVisor(t *testing.T) {
 	rig.NeedRoot(t)
@@ -56,7 +65,7 @@ func TestTreesUnderGVisor(t *testing.T) {
 			if template.Bash {
 				shell = shells[0]
 			}
-			if c, applies := underGVisor(template).With(shell, handler); applies && ((i+j)%2 == 0 || os.Getenv("TEST_TREES") != "") {
+			if c, applies := underGVisor(template).With(shell, handler); applies && !isLostUnderGVisor(c) && ((i+j)%2 == 0 || os.Getenv("TEST_TREES") != "") {
 				c.Pace = trees.InWindow
 				crowd.Check(c.Name+"/"+string(handler), c, spec)
 			}
