@@ -24,6 +24,7 @@ const spareDescriptors = 32
 // ledger finds out how each process of a stop ends. drainit collects only its
 // own children. The others it reads as zombies, or through a pidfd, which from
 // Linux 6.15 keeps the status. Failing that, their launcher's code stands for theirs.
+// It reports facts, and leaves it to the lifecycle to judge them.
 type ledger struct {
 	loop    *poll.Loop
 	ended   func(lifecycle.Ending)
@@ -57,7 +58,8 @@ func hasRoom(fd int) bool {
 	return unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && uint64(fd)+spareDescriptors < limit.Cur
 }
 
-// note must come before the member is signalled, while it can still be opened.
+// note records what is known of a member. The first call must come before the member
+// is signalled, while a pidfd can still be opened for it.
 func (l *ledger) note(news plan.Member) {
 	m := l.members[news.PID]
 	if m == nil || m.gone {
@@ -168,7 +170,7 @@ func (l *ledger) reaped(e reaper.Exit, service bool) (_ lifecycle.Ending, counts
 		m.PID, m.Ending = e.PID, lifecycle.Ending{PID: e.PID, Name: e.Name, Role: lifecycle.Program}
 		if !service {
 			m.Ending.Role = lifecycle.Stray
-			if known.Identify(known.Seen{Name: e.Name}, nil).Kind == known.Idler {
+			if identify(e.Name).Kind == known.Idler {
 				m.Ending.Role = lifecycle.Idler
 			}
 		}
@@ -194,12 +196,12 @@ func (l *ledger) finish() {
 // infer takes a member's status from its launcher, which exits with 128+signal for one that a signal killed.
 func (l *ledger) infer(m *member) (exit.Status, bool) {
 	above := l.members[m.Above]
-	if above == nil || above.Ending.Role != lifecycle.Launcher || above.Ending.Sent != 0 {
+	if above == nil || above.Ending.Role != lifecycle.Launcher || above.Ending.Sent != 0 || identify(above.Name).HidesCode {
 		return exit.Status{}, false
 	}
-	status, known := above.Ending.Status, !above.Ending.Unknown
+	status, isKnown := above.Ending.Status, !above.Ending.Unknown
 	if !above.reported {
-		status, known = l.infer(above)
+		status, isKnown = l.infer(above)
 	}
 	switch code := status.Code(); {
 	case code == 128+int(syscall.SIGTERM) && m.Ending.Runtime == process.JVM: // it exits so after its shutdown hooks
@@ -207,5 +209,8 @@ func (l *ledger) infer(m *member) (exit.Status, bool) {
 	case code > 128 && code < 160:
 		status = exit.Status{Signal: syscall.Signal(code - 128)}
 	}
-	return status, known
+	return status, isKnown
 }
+
+// identify looks up a process that has gone, of which only the name is left.
+func identify(name string) known.Identity { return known.Identify(known.Seen{Name: name}, nil) }

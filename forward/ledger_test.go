@@ -52,6 +52,16 @@ func TestAProgramsStatusIsInferredFromItsLaunchers(t *testing.T) {
 	}
 }
 
+func TestNothingIsInferredFromALauncherThatAlwaysExitsZero(t *testing.T) {
+	l, endings := testLedger(t, "node")
+	l.members[launcherPID].Name = "screen"
+	l.reaped(reaper.Exit{PID: launcherPID}, true)
+	l.finish()
+	if i := slices.IndexFunc(*endings, func(e lifecycle.Ending) bool { return e.PID == workerPID }); !(*endings)[i].Unknown {
+		t.Errorf("got %+v", *endings)
+	}
+}
+
 func TestAnExcuseCoversOneCodeOfOneProcess(t *testing.T) {
 	for _, c := range []struct {
 		pid, code int

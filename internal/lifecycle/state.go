@@ -62,7 +62,7 @@ type State struct {
 	OutputDiscarded bool
 
 	waits    []stage // those still to come
-	stage    *stage  // the one in hand, or nil
+	stage    *stage  // the current one, or nil
 	stageEnd time.Duration
 
 	order     Order
@@ -106,7 +106,7 @@ func (s State) Live() bool {
 	return s.Phase < flip && !s.Failing
 }
 
-// Stage returns the stage in hand, or "".
+// Stage returns the current stage, or "".
 func (s State) Stage() Stage {
 	if s.stage == nil {
 		return ""
