@@ -14,13 +14,14 @@ import (
 // expecting is the part of a case that says how its stop ends, with any files that it adds or replaces.
 type expecting struct {
 	exit    int
-	orExit  []int
 	outcome string
 	files   scripts
+	// workOnly is for a script whose next command starts, and is cut at a moment that chance decides.
+	workOnly bool
 }
 
 func (e expecting) of(c trees.Case) trees.Case {
-	c.Exit, c.OrExit, c.Outcome = e.exit, e.orExit, e.outcome
+	c.Exit, c.Outcome, c.WorkOnly = e.exit, e.outcome, e.workOnly
 	maps.Copy(c.Files, e.files)
 	return c
 }
@@ -71,7 +72,7 @@ func TestPackageManagers(t *testing.T) {
 			below(t, l, " and a list", "exec W", expecting{exit: 143, files: startScript("./worker.sh && echo rest >> journal")})
 		}
 	}
-	below(t, trees.Yarn4, " and a list that ends in a long command", "exec W", expecting{exit: 143, files: startScript("./worker.sh && sleep 1000")})
+	below(t, trees.Yarn4, " and a list that ends in a long command", "exec W", expecting{workOnly: true, files: startScript("./worker.sh && sleep 1000")})
 	inContainer(t, trees.Case{Name: "npx", Command: words{"npx", "-c", "W"}}, "npx")
 }
 
@@ -164,11 +165,18 @@ func TestLaunchersThatKeepWorkBelowTini(t *testing.T) {
 	below(t, trees.Make, " and a failure", "exec W -exit 3", failure)
 }
 
-// screen and tmux resume a child that has been stopped, so the script cannot simply be paused.
 func TestScriptInATerminal(t *testing.T) {
 	t.Parallel()
-	for _, l := range []trees.Launcher{trees.Screen, trees.Tmux} {
-		below(t, l, "", scriptedWorker, expecting{exit: 143, orExit: []int{0}})
-		below(t, l, " and a loop", "while :; do W; done", expecting{exit: 143, orExit: []int{0}})
+	// screen resumes a paused script only once, so drainit's second pause holds.
+	below(t, trees.Screen, "", "while :; do W -drain 3s; done", expecting{exit: 143})
+	// tmux resumes it every time, so the next command starts before the script is ended.
+	below(t, trees.Tmux, "", "W\nsleep 1000"+trees.Rest, expecting{workOnly: true})
+}
+
+// script gives them the terminal that they have with docker run -t. A tmux client exits 1 when it is signalled.
+func TestAttachedTerminals(t *testing.T) {
+	t.Parallel()
+	for program, command := range map[string]string{"screen": "SCREENDIR={dir}/screens exec screen", "tmux": "exec tmux -S socket new-session"} {
+		inContainer(t, trees.Case{Name: program, Script: "TERM=vt100 exec script -qec '" + command + " W' /dev/null", Silent: true, OrExit: []int{1}}, program)
 	}
 }
