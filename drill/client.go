@@ -69,11 +69,13 @@ func (r *run) awaitListeners(known []sockets.Listener, limit time.Duration) (lis
 }
 
 // awaitConnection waits for the listeners to have more connections than before.
-// Those to a Unix socket are not counted, so a service with no port is not waited for.
+// Those to a Unix socket cannot be counted, so there the client only gets a moment.
 func (r *run) awaitConnection(listeners []sockets.Listener, before int) {
-	if len(portsOf(listeners)) > 0 {
-		r.poll(connectTime, func() bool { return r.workEnded() || connectionsTo(listeners) > before })
+	limit := connectTime
+	if len(portsOf(listeners)) == 0 {
+		limit = requestTime
 	}
+	r.poll(limit, func() bool { return r.workEnded() || connectionsTo(listeners) > before })
 }
 
 // finishClient waits for the client after the service has gone, and judges it.
@@ -94,7 +96,7 @@ func (r *run) finishClient(m moment) {
 	case !succeeded:
 		r.fail(clientFailed, "before the stop, "+c.String(), "check that the command works against the running service")
 	case c.sawStop:
-		r.setSpan(time.Duration(unitShare * float64(c.endedAt-r.cues.first-r.leastDelay())))
+		r.setSpan(time.Duration(unitShare * float64(c.endedAt-r.cues.first-r.leastDelay(m))))
 	case m.share > 0: // it was quicker this time than in the first run
 		r.retryAt = &moment{}
 	default:

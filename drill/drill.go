@@ -151,13 +151,10 @@ func (d *drill) await(limit time.Duration, done func() bool) bool {
 }
 
 // poll is await for a condition that no event announces.
-func (d *drill) poll(limit time.Duration, done func() bool) bool {
-	for began := d.loop.Now(); !done(); d.await(pollInterval, func() bool { return false }) {
-		if d.stopped || d.loop.Now()-began >= limit {
-			return false
-		}
+func (d *drill) poll(limit time.Duration, done func() bool) {
+	for began := d.loop.Now(); !done() && !d.stopped && d.loop.Now()-began < limit; {
+		d.await(pollInterval, func() bool { return false })
 	}
-	return true
 }
 
 // turn runs the loop until done holds, and reports whether it did in time.

@@ -72,7 +72,7 @@ func (e *evidence) judgeOrder() {
 func (e *evidence) judgeIdleness() {
 	if e.waitedForJob && e.jobs.begun == 0 {
 		e.fail(stepUnmatched, fmt.Sprintf("no line matched %s within %s, so no job was checked", e.Steps[0], e.IdleAfter),
-			"write the --step as the worker prints it, turn off buffering (PYTHONUNBUFFERED=1), and queue enough jobs for every run; to drill an idle worker, leave the steps out")
+			"write the --step as the worker prints it, turn off buffering (PYTHONUNBUFFERED=1), and queue enough jobs for every run; for a worker that starts slowly, raise --start-timeout; to drill an idle worker, leave the steps out")
 	}
 }
 

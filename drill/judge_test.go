@@ -233,3 +233,17 @@ func TestAnInterruptedScriptNeedsEvidence(t *testing.T) {
 		}
 	}
 }
+
+func TestAYoungCommandGetsANote(t *testing.T) {
+	for line, want := range map[string]int{
+		`{"event":"stop_signal_sent","pid":7,"process":"python3","sooner_when_older":true}`:                        1,
+		`{"event":"still_waiting","processes":[{"pid":6},{"pid":7,"process":"python3","sooner_when_older":true}]}`: 1,
+		`{"event":"still_waiting","processes":[{"pid":7,"process":"python3"}]}`:                                    0,
+	} {
+		e := replay(t, Options{Timeout: 9500 * time.Millisecond}, "stop; log "+line+";"+endedClean)
+		got := notes(e.Options, []*result{{}, {young: e.log.young}})
+		if len(got) != want || want == 1 && (!strings.HasPrefix(got[0], "python3 (pid 7)") || !strings.Contains(got[0], "--after 11s")) {
+			t.Errorf("%s: got %q", line, got)
+		}
+	}
+}

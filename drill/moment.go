@@ -12,6 +12,9 @@ const (
 	DefaultAfter = 2 * time.Second
 	// unitShare keeps the latest stop inside the unit of work.
 	unitShare = 0.9
+	// beginTime puts a stop that is aimed at a job's start just inside the job. Some
+	// workers, such as RQ, log a job a moment before they are ready to protect it.
+	beginTime = 20 * time.Millisecond
 	// burst is how close together the lines of one batch of jobs are taken to be.
 	burst = 10 * time.Millisecond
 )
@@ -133,9 +136,10 @@ func (r *run) awaitMoment(m moment) {
 		r.delay = r.loop.Now() - r.cues.first
 	case m.timesCycle, r.span == 0 && m.share > 0 && r.spread() == overCycle:
 		r.timeCycle(m)
+		r.await(r.leastDelay(m), r.exited)
 		r.delay = r.loop.Now() - r.cues.first
 	default:
-		r.delay = r.leastDelay() + time.Duration(m.share*float64(r.span))
+		r.delay = r.leastDelay(m) + time.Duration(m.share*float64(r.span))
 		r.await(r.cues.first+r.delay-r.loop.Now(), r.workEnded)
 	}
 }
@@ -145,10 +149,13 @@ func (o *Options) cuedByClient() bool {
 	return o.spread() == overClient && o.AfterLine == "" && len(o.Steps) == 0
 }
 
-// leastDelay returns the time from the cue to the earliest stop.
-func (o *Options) leastDelay() time.Duration {
-	if o.cuedByClient() {
+// leastDelay returns the time from the cue to the stop, apart from the moment's share of the span.
+func (o *Options) leastDelay(m moment) time.Duration {
+	switch {
+	case o.cuedByClient():
 		return requestTime
+	case o.After == 0 && o.AfterLine == "" && m.share == 0:
+		return beginTime
 	}
 	return o.After
 }

@@ -44,6 +44,14 @@ type galleryReport struct {
 	}
 }
 
+func (r galleryReport) codes() string {
+	var codes []string
+	for _, f := range r.Findings {
+		codes = append(codes, f.Code)
+	}
+	return strings.Join(codes, " ")
+}
+
 func (e exhibit) start(t *testing.T, flags ...string) *rig.Run {
 	t.Helper()
 	rig.Need(t, "/usr/bin/python3")

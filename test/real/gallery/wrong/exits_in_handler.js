@@ -1,6 +1,7 @@
-// Exits 0 from its handler, with two jobs in hand.
+// Exits 0 from its handler, with two jobs in progress.
 process.on("SIGTERM", () => process.exit(0));
+const log = (msg) => console.log(JSON.stringify({ level: "info", msg }));
 for (const id of ["a", "b"]) {
-  console.log(JSON.stringify({ level: "info", msg: `claimed ${id}` }));
-  setTimeout(() => console.log(JSON.stringify({ level: "info", msg: `saved ${id}` })), 60_000);
+  log(`claimed ${id}`);
+  setTimeout(() => log(`saved ${id}, acked ${id}`), 5000);
 }

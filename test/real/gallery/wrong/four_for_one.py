@@ -1,4 +1,4 @@
-"""Claims four jobs at a time, and at the signal saves only the one in hand."""
+"""Claims four jobs at a time, and at the signal saves only the one in progress."""
 import time
 from common import *
 
