@@ -96,7 +96,7 @@ func (n *node) placementOf(pipeline []*node) placement {
 		return unsure
 	case isNull && stdin != shells, slices.ContainsFunc(pipeline, ignoresINT):
 		return background
-	case slices.ContainsFunc(pipeline, diesOfINT) && !pipeline[0].ignores(syscall.SIGQUIT):
+	case !isNull && slices.ContainsFunc(pipeline, diesOfINT) && !pipeline[0].ignores(syscall.SIGQUIT):
 		return foreground
 	case readable && stdin == shells && !isNull && (len(pipeline) == 1 || !n.known.IsBash()):
 		return foreground

@@ -42,8 +42,6 @@ func (s *step) signal(n *node) {
 	if n.handler(sig) != process.OwnHandler || !n.isShell() { // it may leave before those that write to it
 		s.plan.Keep = append(s.plan.Keep, n.outputPipes()...)
 	}
-	// If a shell turns out to have had no trap, drainit has ended its script.
-	n.ending.Script = n.ending.Script || n.isShell() && n.handler(sig) == process.UnknownHandler
 	s.sendFirst(n, sig)
 }
 

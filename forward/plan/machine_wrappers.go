@@ -29,7 +29,7 @@ func (s *step) runLauncher(n *node) {
 	switch {
 	case n.since == s.scans || slices.ContainsFunc(n.children, (*node).isOwn):
 		s.stopEach(n.children, turnsBelow(n))
-	case len(n.children) > 0:
+	case slices.ContainsFunc(n.children, func(c *node) bool { return !c.Top }):
 		s.move(n, preparing, launcherRestarts, clock.Never)
 	// torchrun may look for its workers' exits only every 5 s.
 	case s.now >= n.until && (n.isAsleep() && !s.snapshot.Unreaped[n.PID] || s.now >= s.order.HalfWay):
