@@ -35,6 +35,17 @@ const (
 	ServesNoRequests
 )
 
+// FollowUp is the second signal that a server may get, unless the user has chosen its first.
+type FollowUp int
+
+// The follow-ups. A process may only share a server's name, and so not understand the signal in its row.
+const (
+	RequestedIfNoSign FollowUp = iota // the requested signal: soon if it shows no sign of stopping, and otherwise late
+	RequestedLate                     // the same, but always late, since nothing outside it shows that it is stopping
+	InterruptLate                     // SIGINT, which loses nothing, three quarters of the way through the grace period
+	NoFollowUp
+)
+
 // Program is one row of the table.
 type Program struct {
 	Kind Kind
@@ -56,13 +67,9 @@ type Program struct {
 	Resumes bool
 
 	// Stop is the signal that it gets in place of the one requested.
-	Stop syscall.Signal
-	// Then is a second signal, which loses nothing. It follows three quarters of the way through the grace period.
-	Then syscall.Signal
-	// Certain means that no other signal follows Stop, and Quiet that none does
-	// early, though nothing outside the program shows that it is stopping.
-	Certain, Quiet bool
-	Requests       Requests
+	Stop     syscall.Signal
+	FollowUp FollowUp
+	Requests Requests
 	// Reraises means that it finishes its work and then ends itself with the signal.
 	Reraises bool
 	// Feigns is a signal for which it shows a handler, and of which it dies all the same.

@@ -19,7 +19,7 @@ var shellsAndTools = []Program{
 	{Kind: Idler, Names: names{"esbuild"}, when: hasArgument("--ping")},
 	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs", "find"}},
 	// make is no launcher: when a worker stops cleanly, it would start the next recipe. It passes on only TERM.
-	{Kind: Spawner, Names: names{"make", "gmake"}, Stop: syscall.SIGTERM, Certain: true},
+	{Kind: Spawner, Names: names{"make", "gmake"}, Stop: syscall.SIGTERM, FollowUp: NoFollowUp},
 }
 
 var launchers = []Program{
@@ -64,9 +64,9 @@ var servers = []Program{
 	{Kind: Server, Names: names{"envoy"}, Requests: CutsRequests},
 	// uWSGI's "Managing the uWSGI server": in 2.0, TERM reloads
 	{Kind: Server, Names: names{"uwsgi", "uwsgi-core", "uwsgi_python"}, when: not(hasGracefulHook),
-		Stop: syscall.SIGINT, Certain: true, Requests: CutsRequests, StopCode: 30},
+		Stop: syscall.SIGINT, FollowUp: NoFollowUp, Requests: CutsRequests, StopCode: 30},
 	// gunicorn's "Signal Handling": INT is its quick shutdown
-	{Kind: Server, Names: names{"gunicorn"}, script: true, Manages: true, Stop: syscall.SIGTERM, Certain: true, Requests: FinishesRequests},
+	{Kind: Server, Names: names{"gunicorn"}, script: true, Manages: true, Stop: syscall.SIGTERM, FollowUp: NoFollowUp, Requests: FinishesRequests},
 	// capture_signals in uvicorn's server.py
 	{Kind: Server, Names: names{"uvicorn"}, script: true, Requests: FinishesRequests, Reraises: true},
 	// Observed: on TERM it finishes its requests, and then dies of that signal
@@ -74,9 +74,9 @@ var servers = []Program{
 	// unicorn's SIGNALS file
 	{Kind: Server, Names: names{"unicorn", "unicorn_rails"}, script: true, when: isMaster, Manages: true, Stop: syscall.SIGQUIT, Requests: FinishesRequests},
 	// Resque's README, "Signals"
-	{Kind: Server, when: hasResqueTitle, Stop: syscall.SIGQUIT, Quiet: true},
+	{Kind: Server, when: hasResqueTitle, Stop: syscall.SIGQUIT, FollowUp: RequestedLate},
 	// GitLab Runner's commands, "Signals"
-	{Kind: Server, Names: names{"gitlab-runner"}, Stop: syscall.SIGQUIT, Quiet: true},
+	{Kind: Server, Names: names{"gitlab-runner"}, Stop: syscall.SIGQUIT, FollowUp: RequestedLate},
 	// unloadDelay in Tomcat's Context reference, which allows a request 2 s
 	{Kind: Server, Names: names{"java"}, when: hasArgument("org.apache.catalina.startup.Bootstrap"), Requests: CutsRequests},
 	// Observed: once it has served a request it shows a handler, and still dies of the signal
@@ -88,17 +88,17 @@ var servers = []Program{
 // stores are the databases, brokers and port mappers, and the Erlang machine that RabbitMQ runs on.
 var stores = []Program{
 	// pgbouncer(1), "Signals"
-	{Kind: Server, Names: names{"pgbouncer"}, Stop: syscall.SIGINT, Quiet: true, Requests: ServesNoRequests},
+	{Kind: Server, Names: names{"pgbouncer"}, Stop: syscall.SIGINT, FollowUp: RequestedLate, Requests: ServesNoRequests},
 	// PostgreSQL's manual, "Shutting Down the Server": TERM waits even for an idle client
-	{Kind: Server, Names: names{"postgres", "postmaster"}, Then: syscall.SIGINT, Requests: ServesNoRequests},
+	{Kind: Server, Names: names{"postgres", "postmaster"}, FollowUp: InterruptLate, Requests: ServesNoRequests},
 	// Observed: MariaDB blocks INT and never takes it
-	{Kind: Server, Names: names{"mariadbd", "mysqld"}, Stop: syscall.SIGTERM, Certain: true, Requests: ServesNoRequests},
+	{Kind: Server, Names: names{"mariadbd", "mysqld"}, Stop: syscall.SIGTERM, FollowUp: NoFollowUp, Requests: ServesNoRequests},
 	{Kind: Server, Names: names{"redis-server", "redis-sentinel", "valkey-server", "valkey-sentinel", "keydb-server", "memcached",
 		"mongod", "mongos", "etcd", "nats-server", "mosquitto", "beanstalkd", "epmd"}, Requests: ServesNoRequests}, //nolint:misspell // the broker has two t's
 	{Kind: Server, Names: names{"java"}, when: hasArgument("kafka.Kafka"), Requests: ServesNoRequests},
 	// Observed: INT opens Erlang's BREAK menu, and it exits 0 with nothing stopped
-	{Kind: Server, Names: names{"beam.smp"}, when: hasArgument("rabbit"), Stop: syscall.SIGTERM, Certain: true, Requests: ServesNoRequests},
-	{Names: names{"beam.smp"}, Stop: syscall.SIGTERM, Certain: true},
+	{Kind: Server, Names: names{"beam.smp"}, when: hasArgument("rabbit"), Stop: syscall.SIGTERM, FollowUp: NoFollowUp, Requests: ServesNoRequests},
+	{Names: names{"beam.smp"}, Stop: syscall.SIGTERM, FollowUp: NoFollowUp},
 }
 
 // RequestsOnPort returns ServesNoRequests for the usual TCP port of a database, a

@@ -4,6 +4,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/internal/process"
 )
 
@@ -72,7 +73,7 @@ type secondSignal struct {
 // secondSignals gives a process at most one.
 var secondSignals = []row[secondSignal]{
 	{isStubbornIdler, secondSignal{kill, afterDeathTime, Discard}, because("it ignores the stop signal, and holds no work")},
-	{hasSecondStep, secondSignal{secondStep, lateInGracePeriod, Stop}, because("it would otherwise wait for idle clients for ever")},
+	{needsInterrupt, secondSignal{interrupt, lateInGracePeriod, Stop}, because("it would otherwise wait for idle clients for ever")},
 	{both(hadGuessedSignal, showsDraining), secondSignal{requestedSignal, lateInTimeout, Force}, because("it has not finished its requests in time")},
 	{hadGuessedSignal, secondSignal{requestedSignal, afterSignGrace, Stop}, because("it shows no sign of stopping, so it may only share a server's name")},
 }
@@ -82,13 +83,15 @@ func isStubbornIdler(s *step, n *node) bool {
 	return n.isIdler() && len(s.snapshot.Service) == 0 && (!n.Masks || n.signalHandler == process.IgnoresSignal)
 }
 
-func hasSecondStep(s *step, n *node) bool {
-	return n.known.Then != 0 && !s.order.Chosen && !n.ending.Sent.Has(n.known.Then)
+func needsInterrupt(s *step, n *node) bool {
+	return n.known.FollowUp == known.InterruptLate && !s.order.Chosen && !n.ending.Sent.Has(syscall.SIGINT)
 }
 
-func hadGuessedSignal(_ *step, n *node) bool { return n.byName && !n.known.Certain }
+func hadGuessedSignal(_ *step, n *node) bool { return n.byName && n.known.FollowUp != known.NoFollowUp }
 
-func showsDraining(_ *step, n *node) bool { return n.known.Quiet || n.sawDraining }
+func showsDraining(_ *step, n *node) bool {
+	return n.known.FollowUp == known.RequestedLate || n.sawDraining
+}
 
 // isDraining reports whether a server has closed a listener. To have children is a sign too,
 // unless its runtime would show a handler for a signal that the program does not know.
@@ -97,7 +100,7 @@ func (n *node) isDraining() bool {
 }
 
 func kill(*step, *node) syscall.Signal                { return syscall.SIGKILL }
-func secondStep(_ *step, n *node) syscall.Signal      { return n.known.Then }
+func interrupt(*step, *node) syscall.Signal           { return syscall.SIGINT }
 func requestedSignal(s *step, n *node) syscall.Signal { return s.requested(n) }
 
 func afterSignGrace(_ *step, n *node) time.Duration    { return n.signalAt + signGrace }

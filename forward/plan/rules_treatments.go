@@ -15,6 +15,7 @@ var treatments = []row[state]{
 	{mayHaveTrap, preparing, because("it is a shell that may have a trap, which decides how its commands stop")},
 	{both(is((*node).isLauncher), leadsToACommand), launching, endsWithItsCommand},
 	{launcherHasSignal, paused, Reason{Text: "it is a launcher, which would pass on its signal too harshly or not at all", Cause: Wrapping}},
+	{cannotStayPaused, launching, Reason{Text: "it is a script that tmux would resume if it were paused", Cause: Wrapping}},
 	{is((*node).isShell), paused, Reason{Text: "it is a script with no trap, which would die at once and leave its commands", Cause: Wrapping}},
 	{isSpawnerToPause, paused, Reason{Text: "it would start more jobs", Cause: Wrapping}},
 	{answersForItself, preparing, Reason{}},
@@ -30,6 +31,10 @@ func leadsToACommand(_ *step, n *node) bool { return len(n.children) > 0 && !n.h
 // launcherHasSignal is for one that a trap has signalled while it was frozen.
 func launcherHasSignal(_ *step, n *node) bool {
 	return n.isLauncher() && len(n.children) > 0 && (n.isShell() || !n.readsFromBelow())
+}
+
+func cannotStayPaused(s *step, n *node) bool {
+	return n.isShell() && n.parent != nil && n.parent.known.Resumes && leadsToACommand(s, n)
 }
 
 func mayHaveTrap(s *step, n *node) bool {

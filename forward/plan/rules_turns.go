@@ -164,7 +164,11 @@ func (s *step) hasWoken(n *node) bool {
 	return n.sleepsThen == 0 || n.sleeps(sig) != n.sleepsThen || n.pending(sig) != 0
 }
 
-func servesSiblings(s *step, n *node) bool { return n.hasLaterUser && hasListener(s, n) }
+// servesSiblings leaves out the workers of torchrun, which all listen, and wait for each other before they save.
+func servesSiblings(s *step, n *node) bool {
+	hasPeers := n.parent != nil && n.parent.known.Manages
+	return n.hasLaterUser && !hasPeers && hasListener(s, n)
+}
 
 // losesItsInput is for the importer in cat data | import. An end of input would have it commit a
 // part. The logger of a main program is left to finish: it is the one that waits, not the writer.

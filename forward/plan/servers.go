@@ -27,6 +27,9 @@ func (v Survey) Servers() (servers []Server) {
 	var visit func(nodes []*node, above []uint64, answered, direct bool)
 	visit = func(nodes []*node, above []uint64, answered, direct bool) {
 		for _, n := range nodes {
+			if n.isLauncher() && n.known.Requests == known.ServesNoRequests {
+				continue
+			}
 			if n.isShell() || n.isLauncher() && len(n.children) > 0 || n.isIdler() {
 				visit(n.children, above, answered, direct && (!n.isShell() || !n.mayForward(syscall.SIGTERM)))
 				continue
