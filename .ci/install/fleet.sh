@@ -38,6 +38,7 @@ echo 'DATABASES["default"]["NAME"] = "/tmp/db.sqlite3"' >> mysite/settings.py
 cd "$fleet/tomcat"
 cp -r /usr/share/tomcat10/etc conf
 mkdir -p conf/Catalina/localhost
+echo 'tomcat.util.scan.StandardJarScanFilter.jarsToSkip=*.jar' >> conf/catalina.properties # for a quicker start
 for dir in logs temp work; do ln -s /tmp "$dir"; done
 
 chmod -R a+rX "$fleet"

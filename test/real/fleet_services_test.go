@@ -112,7 +112,8 @@ var fleet = []service{
 	},
 	{
 		name: "Tomcat", dir: "tomcat", command: "catalina.sh run", port: "8080", client: overHTTP,
-		env: words{"CATALINA_BASE=/fleet/tomcat", "PATH=/init:/usr/share/tomcat10/bin:/usr/bin"}, readyLine: "Server startup in",
+		env:         words{"CATALINA_BASE=/fleet/tomcat", "PATH=/init:/usr/share/tomcat10/bin:/usr/bin", "JAVA_OPTS=-XX:TieredStopAtLevel=1"},
+		readyLine:   "Server startup in",
 		drainitDoes: waitsThenTERM, outcomes: drained,
 	},
 	{

@@ -98,17 +98,14 @@ func TestFleet(t *testing.T) {
 	rows := make([]fleetRow, len(fleet))
 	t.Cleanup(func() { t.Log("\n" + measuredTable(rows)) })
 	for i, s := range fleet {
-		for name, measure := range map[string]func(*testing.T){
-			"busy":            func(t *testing.T) { rows[i].busy = checkBusyStop(t, s) },
-			"idle":            func(t *testing.T) { rows[i].idle = checkIdleStop(t, s) },
-			"busy under tini": func(t *testing.T) { rows[i].tiniBusy = checkBusyStopUnderTini(t, s) },
-			"idle under tini": func(t *testing.T) { rows[i].tiniIdle = checkIdleStopUnderTini(t, s) },
-		} {
-			t.Run(s.name+"/"+name, func(t *testing.T) {
-				t.Parallel()
-				measure(t)
-			})
-		}
+		// A service's stops take turns, since several JVMs that start together starve each other.
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			t.Run("busy", func(t *testing.T) { rows[i].busy = checkBusyStop(t, s) })
+			t.Run("idle", func(t *testing.T) { rows[i].idle = checkIdleStop(t, s) })
+			t.Run("busy under tini", func(t *testing.T) { rows[i].tiniBusy = checkBusyStopUnderTini(t, s) })
+			t.Run("idle under tini", func(t *testing.T) { rows[i].tiniIdle = checkIdleStopUnderTini(t, s) })
+		})
 	}
 }
 
