@@ -61,7 +61,10 @@ func (g *generator) expect(lines ...string) { g.Journal = append(g.Journal, line
 
 // script adds a file for one of the shells, and returns the command that runs it.
 func (g *generator) script(name string, lines ...string) words {
-	shell := pick(g, g.shells...)
+	return g.scriptFor(pick(g, g.shells...), name, lines...)
+}
+
+func (g *generator) scriptFor(shell Shell, name string, lines ...string) words {
 	g.Files[name+".sh"] = shell.Script(lines...)
 	if g.oneIn(4) {
 		return words{shell.Path, name + ".sh"}
@@ -134,10 +137,14 @@ func (g *generator) entrypoint(depth int, signal string) part {
 	return child
 }
 
-// launcher is the init of an image that drainit has been added to.
+// launcher forwards the signal, as the init of an image that drainit has been added to does.
 func (g *generator) launcher(depth int, signal string) part {
 	child := g.child(depth, signal)
-	child.command = append(words{"tini", "--"}, child.command...)
+	launcher := words{"tini", "--"}
+	if signal == "TERM" && g.oneIn(2) {
+		launcher = words{"timeout", "--foreground", "1000"}
+	}
+	child.command = append(launcher, child.command...)
 	return child
 }
 

@@ -5,27 +5,16 @@ import (
 	"strings"
 )
 
-// job is a part that a script runs in the background.
-type job struct {
-	part
-	pid               string // the variable that holds its $!
-	start, kill, wait string // the script's commands for it
-}
-
 // trap is a script that starts one or two jobs, and stops them when it gets its signal.
 func (g *generator) trap(depth int, signal string) part {
-	name := g.name("script")
+	name, shell := g.name("script"), pick(g, g.shells...)
 	jobs := []job{g.job(depth)}
 	if g.oneIn(3) {
 		jobs = append(jobs, g.job(g.random.IntN(depth+1)))
 	}
 
 	// The script writes "forwards" just before its first signal, so no job may stop sooner.
-	forward := words{note(name + " stopping")}
-	if g.oneIn(2) {
-		forward = append(forward, "sleep "+pick(g, "0.05", "0.3", "0.7")+" || "+note(name+" lost a step")) // it deregisters
-	}
-	forward = append(forward, note(name+" forwards"))
+	forward := slices.Concat(words{note(name + " stopping")}, g.step(name), words{note(name + " forwards")})
 	var setUp, finish words
 	inTurn := g.oneIn(2)
 	for i, j := range jobs {
@@ -38,60 +27,58 @@ func (g *generator) trap(depth int, signal string) part {
 		}
 		setUp, finish = append(setUp, j.start), append(finish, j.wait)
 	}
-	finish = append(finish, "code=$?", note(name+" done"), pick(g, "exit $code", "exit $code", "exit 0"))
+	finish = slices.Concat(finish, words{"code=$?"}, g.step(name), words{note(name + " done")})
 
 	ends := name + " done"
-	if g.oneIn(3) {
+	switch g.random.IntN(9) {
+	case 0, 1, 2:
 		ends = name + " cleaned"
 		g.expect(name+" done", ends)
 		setUp = append(words{"trap '" + note(ends) + "' EXIT"}, setUp...)
+	case 3: // it shows its parent that the signal ended it
+		if signal == "TERM" {
+			finish = append(finish, "trap - TERM", "kill $$")
+		}
 	}
+	finish = append(finish, pick(g, "exit $code", "exit $code", "exit 0"))
 	if g.oneIn(6) {
 		setUp = append(setUp, helper)
 	}
+	if shell.IsBash() {
+		setUp = slices.Concat(pick(g, nil, nil, nil, words{"set -m"}, words{"exec > >(tee " + name + ".log)"}), setUp)
+	}
+
 	action, rest := g.trapStyle(forward, finish, jobs[0])
 	trap := words{"trap '" + strings.Join(action, "; ") + "' " + signal}
 	lines := pick(g, slices.Concat(trap, setUp), slices.Concat(setUp, trap))
-	return part{g.script(name, slices.Concat(lines, words{note(name + " ready")}, rest)...), signal, name + " stopping", ends}
+	return part{g.scriptFor(shell, name, slices.Concat(lines, words{note(name + " ready")}, rest)...), signal, name + " stopping", ends}
+}
+
+// step returns no command, or one that deregisters or cleans up and must not be signalled.
+func (g *generator) step(script string) words {
+	takes, lost := "sleep "+pick(g, "0.05", "0.3", "0.6"), note(script+" lost a step")
+	withHandler := `sh -c "trap \"exit 1\" TERM; ` + takes + `"`
+	return pick(g, nil, nil, nil, nil,
+		words{takes + " || " + lost},
+		words{withHandler + " || " + lost},
+		words{withHandler + " & wait $! || " + lost})
 }
 
 // trapStyle divides the stop between the trap's action and the rest of the script, in one of the usual ways.
 func (g *generator) trapStyle(forward, finish words, first job) (action, rest words) {
-	waits := "wait $" + first.pid
+	idle := pick(g, helper+" wait $!", "tail -f /dev/null > /dev/null & wait $!")
+	if first.isChild {
+		idle = pick(g, idle, "wait $"+first.pid, "wait $"+first.pid)
+	}
 	switch g.random.IntN(6) {
 	case 0: // the trap only sets a flag
 		return words{"stop=1"}, slices.Concat(words{`until [ "$stop" ]; do sleep 0.2; done`}, forward, finish)
 	case 1: // the trap interrupts one wait, and the script waits again
-		return forward, slices.Concat(words{waits}, finish)
+		return forward, slices.Concat(words{idle}, finish)
 	}
-	idle := pick(g, waits, waits, "wait", "while :; do sleep 0.2; done", "while :; do "+helper+" wait $!; done")
+	idle = pick(g, idle, idle, "while :; do sleep 0.2; done", "while :; do "+helper+" wait $!; done")
+	if first.isChild && g.oneIn(5) {
+		idle = "wait"
+	}
 	return slices.Concat(forward, finish), words{idle, Rest}
-}
-
-// job starts a part, perhaps with a logger that reads its output.
-func (g *generator) job(depth int) job {
-	child, pid := g.child(depth, ""), g.name("pid")
-	command := quoted(child.command)
-	j := job{child, pid, command + " & " + pid + "=$!", "kill -" + child.signal + " $" + pid, "wait $" + pid}
-	switch g.random.IntN(8) {
-	case 0: // $! is the logger, so the job leaves its PID in a file
-		j.start = quoted(g.script(pid, "echo $$ > "+pid, "exec "+command)) + " | " + g.logger(&j) + " & " + pid + "=$!"
-		j.kill = "kill -" + child.signal + " $(cat " + pid + ")"
-	case 1:
-		fifo := g.name("fifo")
-		j.start = "mkfifo " + fifo + "\n" + g.logger(&j) + " < " + fifo + " & " + fifo + "=$!\n" + command + " > " + fifo + " & " + pid + "=$!"
-		j.wait = "wait $" + fifo + "; " + j.wait
-	}
-	return j
-}
-
-// logger returns a command that reads the job's output to its end.
-func (g *generator) logger(j *job) string {
-	name := g.name("logger")
-	if g.oneIn(2) {
-		return "tee " + name + ".log"
-	}
-	g.expect(j.ends, name+" done")
-	j.ends = name + " done"
-	return "{ cat && " + note(j.ends) + "; }"
 }

@@ -35,11 +35,16 @@ func parent(args []string) error {
 		<-stop
 		note("parent signalled")
 	}
-	if status.Signaled() {
-		os.Exit(128 + int(status.Signal()))
-	}
-	os.Exit(status.ExitStatus())
+	os.Exit(exitCode(status))
 	return nil
+}
+
+// exitCode reports a child's end as a shell does.
+func exitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 type manager struct {

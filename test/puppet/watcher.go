@@ -51,12 +51,12 @@ func watcher(args []string) error {
 			note(*name + " forwards")
 			_ = syscall.Kill(pid, sends[0])
 		case status := <-ended:
-			if !status.Exited() {
+			if !status.Exited() && !status.Signaled() {
 				return fmt.Errorf("%s lost its child: the wait status is %#x", *name, uint32(status))
 			}
 			<-copied
 			note(*name + " done")
-			os.Exit(status.ExitStatus())
+			os.Exit(exitCode(syscall.WaitStatus(status)))
 		}
 	}
 }
