@@ -95,6 +95,22 @@ func TestPumaStopsCleanly(t *testing.T) {
 	}
 }
 
+// gunicorn's workers are forked from it, and have its name. What a worker does to its own helper is no manager's kill.
+func TestAManagersWorkerMayKillItsHelper(t *testing.T) {
+	dir := rig.Dir(t)
+	rig.WriteFile(t, dir, "app.py", `import atexit, subprocess, time
+helper = subprocess.Popen(["puppet", "worker"])
+atexit.register(lambda: (time.sleep(1), helper.kill(), helper.wait()))
+def application(environ, start): pass
+print("loaded", flush=True)
+`, 0o644)
+	r := startBelow(t, "drainit", "gunicorn", "--chdir", dir, "--bind", "127.0.0.1:"+rig.Port(), "app")
+	r.Out.Await("loaded")
+	r.Out.Await("worker ready")
+	r.Signal(syscall.SIGTERM)
+	stopsCleanly(t, r, 0)
+}
+
 // behindIdler is a script whose trap cannot run until the idler has been ended. If
 // drainit does not know it for one, the stop waits until half-way through the grace period.
 func behindIdler(idler string) string { return trees.Forward + "W & p=$!\n" + idler + trees.Rest }

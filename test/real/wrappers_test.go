@@ -44,9 +44,9 @@ func containerSpec(t *testing.T) rig.Spec {
 func TestNodeBehindTraps(t *testing.T) {
 	t.Parallel()
 	finishes := fates{"worker": trees.Finishes}
-	// A title hides that it is Node, whose handler is not the job's own.
+	// The job's title hides that it is Node, and is even the name of an idler.
 	files := scripts{"worker.js": trees.NodeWorker, "job.js": `const fs = require("fs");
-process.title = "importer";
+process.title = "pause";
 const say = (text) => { fs.appendFileSync("journal", "worker " + text + "\n"); console.log("worker " + text); };
 const wait = setInterval(() => { if (fs.existsSync("stopping")) { clearInterval(wait); setTimeout(say, 2000, "done"); } }, 25);
 say("ready");
