@@ -77,9 +77,9 @@ func (j judge) standsForService(e Ending) bool {
 // drainit happened to end a script with.
 func (j judge) hasScriptCode() bool {
 	if j.service.Role == Launcher {
-		return slices.ContainsFunc(j.endings, func(e Ending) bool { return e.Script && j.standsForService(e) })
+		return slices.ContainsFunc(j.endings, func(e Ending) bool { return e.isEndedScript() && j.standsForService(e) })
 	}
-	return j.service.Script && j.service.Role == Wrapper && j.isStopCode(j.service)
+	return j.service.isEndedScript() && j.service.Role == Wrapper && j.isStopCode(j.service)
 }
 
 func (s State) scriptCode() int {
