@@ -236,3 +236,14 @@ func TestDrillOfAMissingCommandIsBadUsage(t *testing.T) {
 	r.Exits(125)
 	r.Err.Has("cannot run /missing")
 }
+
+func TestDrillSaysWhenAnOlderContainerWouldDiffer(t *testing.T) {
+	t.Parallel()
+	// cat has no handler. Below a script it is taken for a job until it has run for the grace period.
+	script := flags{"sh", "-c", "mkfifo pipe; exec 3<> pipe; echo ready >&3; cat <&3; echo over"}
+	young := drill(t, rig.Dir(t), 1, with(flags{"--window", "5s", "--after-line", "ready"}, script...)...)
+	rig.Equal(t, "notes", len(young.Notes), 1)
+	rig.InOrder(t, young.Notes[0], "cat (pid", "--after 7s")
+	old := drill(t, rig.Dir(t), 1, with(flags{"--window", "5s", "--after", "7s"}, script...)...)
+	rig.Equal(t, "notes after that time", len(old.Notes), 0)
+}

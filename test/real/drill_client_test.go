@@ -34,6 +34,7 @@ func TestDrillWithCurl(t *testing.T) {
 		"several stops":                   {"graceful(); listen()", "/slow", words{"--runs", "3"}, ""},
 		"stopped at a line":               {"graceful(); listen()", "/slow", words{"--after-line", "request for"}, ""},
 		"another port opens first":        {"graceful(); require('net').createServer().listen(0, '127.0.0.1'); setTimeout(listen, 1000)", "/slow", nil, ""},
+		"drainit waits for the request":   {"listen()", "/slow", words{"--after-line", "request for", "--window", "30s"}, ""},
 		"drainit is told not to wait":     {"listen()", "/endless", noWait, "client_failed"},
 		"the request outlasts the wait":   {"process.on('SIGTERM', () => process.exit(0)); listen()", "/endless", words{"--window", "4s"}, "client_failed"},
 		"the reply is an error":           {"graceful(); listen()", "/bad", nil, "client_failed"},
