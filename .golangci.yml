@@ -17,7 +17,7 @@ linters:
     - usestdlibvars
   settings:
     # Imports point down this order, and docs/architecture.md says what each package is for:
-    # cmd/drainit, drill, supervisor, health, forward, reaper, internal.
+    # cmd/drainit, drill and explain, supervisor, health, forward, reaper, internal.
     # A name matches as a prefix, unless it ends in $. Nothing can import cmd/drainit.
     depguard:
       rules:
@@ -25,21 +25,25 @@ linters:
           files: ['${base-path}/supervisor/*.go']
           deny:
             - &drill {pkg: github.com/drainit/drainit/drill, desc: imports point down}
+            - &explain {pkg: github.com/drainit/drainit/explain, desc: imports point down}
         health:
           files: ['${base-path}/health/**']
           deny:
             - *drill
+            - *explain
             - &supervisor {pkg: github.com/drainit/drainit/supervisor$, desc: imports point down}
         forward:
           files: ['${base-path}/forward/**']
           deny:
             - *drill
+            - *explain
             - *supervisor
             - &health {pkg: github.com/drainit/drainit/health, desc: imports point down}
         reaper:
           files: ['${base-path}/reaper/**']
           deny:
             - *drill
+            - *explain
             - *supervisor
             - *health
             - &forward {pkg: github.com/drainit/drainit/forward, desc: imports point down}
@@ -47,6 +51,7 @@ linters:
           files: ['${base-path}/internal/**']
           deny:
             - *drill
+            - *explain
             - *supervisor
             - *health
             - *forward
@@ -86,7 +91,7 @@ linters:
             - github.com/drainit/drainit/internal/sigset$
             - github.com/drainit/drainit/internal/lifecycle$
         binary:
-          files: ['${base-path}/{cmd,drill,supervisor,health,forward,reaper,internal}/**', '!$test']
+          files: ['${base-path}/{cmd,drill,explain,supervisor,health,forward,reaper,internal}/**', '!$test']
           deny:
             - {pkg: os/exec, desc: only reaper forks and waits}
             - {pkg: github.com/drainit/drainit/test, desc: it is for tests}

@@ -42,10 +42,11 @@ type View struct {
 
 // Options are the settings that decide who is signalled.
 type Options struct {
-	Command   []string // the service's, as typed
-	Launchers []string // from --wrapper
-	Group     bool
-	Repeat    bool
+	Command      []string // the service's, as typed
+	Launchers    []string // from --wrapper
+	Group        bool
+	Repeat       bool
+	FollowDaemon bool
 	// ReadsTerminal keeps the foreground with drainit, which relays the service's input.
 	ReadsTerminal bool
 }

@@ -20,7 +20,9 @@ type Mark uint64
 const marks = 256 * Mark(roles)
 
 // firstMark is random, so that a drainit below another does not take that one's marks for its own.
-var firstMark = 1<<30 + rand.Uint64N(1<<28)
+var firstMark = lowestMark + rand.Uint64N(markRange)/uint64(roles)*uint64(roles)
+
+const lowestMark, markRange = 1 << 30, 1 << 28
 
 // FirstMark returns the number that the marks count from.
 func FirstMark() uint64 { return firstMark }
@@ -72,13 +74,25 @@ func (r *Reaper) MarkOf(pid int) Mark {
 	if child := r.started[pid]; child != nil {
 		return child.mark
 	}
+	if mark := Mark(markedValue(pid) - firstMark); mark < marks {
+		return mark
+	}
+	return 0
+}
+
+// RoleFromOutside returns the role of a child of another drainit, whose first mark is unknown but a multiple of roles.
+func RoleFromOutside(pid, drainit int) Role {
+	if value := markedValue(pid); value != markedValue(drainit) && value-lowestMark < markRange+uint64(marks) {
+		return Mark(value).Role()
+	}
+	return Service
+}
+
+func markedValue(pid int) uint64 {
 	place := marked()
 	var limit unix.Rlimit
 	if errors.Is(unix.Prlimit(pid, place.resource, nil, &limit), unix.EPERM) {
 		limit.Cur = place.fromProc(pid)
 	}
-	if mark := Mark(limit.Cur - place.offset - firstMark); mark < marks {
-		return mark
-	}
-	return 0
+	return limit.Cur - place.offset
 }

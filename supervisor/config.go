@@ -33,8 +33,12 @@ type Config struct {
 	PostStop    program.Line
 }
 
-func (c *Config) forwarding() forward.Options {
-	return forward.Options{Command: c.Command, Launchers: c.Launchers, Group: c.Group, Repeat: c.Lifecycle.Repeat, ReadsTerminal: c.StopStdin != ""}
+// Forwarding returns the settings that decide who is signalled.
+func (c *Config) Forwarding() forward.Options {
+	return forward.Options{
+		Command: c.Command, Launchers: c.Launchers, Group: c.Group,
+		Repeat: c.Lifecycle.Repeat, FollowDaemon: c.Lifecycle.FollowDaemon, ReadsTerminal: c.StopStdin != "",
+	}
 }
 
 // threads returns how many idle threads the runtime may come to need: one to

@@ -101,7 +101,7 @@ func newSupervisor(base site, signals *forward.Receiver) *supervisor {
 	s.emit, s.takeSignals = s.step, s.drainSignals
 	s.deadline = s.loop.NewTimer(s.deadlineCame)
 	s.children = reaper.New(s.loop, s.reaped, func(pid int, by syscall.Signal) { s.forwarder.ChildStopped(pid, by) })
-	s.view = forward.NewView(s.children, s.config.forwarding())
+	s.view = forward.NewView(s.children, s.config.Forwarding())
 
 	s.checks = newChecks(&s.site, s.report)
 	s.memory = &memoryWatch{site: &s.site}

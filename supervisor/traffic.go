@@ -7,6 +7,7 @@ import (
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/health"
+	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/sockets"
 	watch "github.com/drainit/drainit/internal/traffic"
@@ -53,19 +54,52 @@ func newTraffic(site *site, probes func() uint64) *traffic {
 	return &traffic{site: site, watch: watch.New(site.loop), probes: probes}
 }
 
-func (t *traffic) prepare() error {
-	if t.config.Lifecycle.DrainConnections != lifecycle.DrainPorts {
-		return nil
+// NamedPorts returns the ports that --drain-connections names, if it names any.
+func (c *Config) NamedPorts(env environ.Env) (ports []sockets.Port, err error) {
+	if c.Lifecycle.DrainConnections != lifecycle.DrainPorts {
+		return nil, nil
 	}
-	text, err := t.env.Expand(t.config.DrainPorts)
+	text, err := env.Expand(c.DrainPorts)
 	if err == nil {
-		t.named, err = ParsePorts(text)
+		ports, err = ParsePorts(text)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot use --drain-connections %s: %w", t.config.DrainPorts, err)
+		return nil, fmt.Errorf("cannot use --drain-connections %s: %w", c.DrainPorts, err)
 	}
-	t.port = t.named[0]
-	return nil
+	return ports, nil
+}
+
+// Policies returns how a stop treats the requests on each port.
+func (c *Config) Policies(servers []forward.Server, named []sockets.Port) map[sockets.Port]watch.Policy {
+	policies := map[sockets.Port]watch.Policy{}
+	// A user who has said how to stop the service is trusted to have chosen a way
+	// that cuts no request, but what is known of a server's usual signal no longer holds.
+	stop := &c.Lifecycle
+	chosen := stop.Ask || len(stop.Ladder) > 0
+	for _, server := range servers {
+		policy := server.Policy
+		policy.Wait = policy.Wait && !chosen && stop.DrainConnections == lifecycle.DrainAuto
+		policy.Finishes = policy.Finishes && !chosen
+		for _, port := range server.Ports {
+			if _, shared := policies[port]; !shared {
+				policies[port] = policy
+			}
+		}
+	}
+	for _, port := range named {
+		policy := policies[port]
+		policy.Wait = true
+		policies[port] = policy
+	}
+	return policies
+}
+
+func (t *traffic) prepare() (err error) {
+	t.named, err = t.config.NamedPorts(t.env)
+	if len(t.named) > 0 {
+		t.port = t.named[0]
+	}
+	return err
 }
 
 // findServers starts the watch. Once it has found servers they stand for the whole
@@ -78,26 +112,7 @@ func (t *traffic) findServers() {
 	if servers == nil && t.policies != nil {
 		return
 	}
-	t.servers, t.policies = servers, map[sockets.Port]watch.Policy{}
-	// A user who has said how to stop the service is trusted to have chosen a way
-	// that cuts no request, but what is known of a server's usual signal no longer holds.
-	stop := &t.config.Lifecycle
-	chosen := stop.Ask || len(stop.Ladder) > 0
-	for _, server := range t.servers {
-		policy := server.Policy
-		policy.Wait = policy.Wait && !chosen && stop.DrainConnections == lifecycle.DrainAuto
-		policy.Finishes = policy.Finishes && !chosen
-		for _, port := range server.Ports {
-			if _, shared := t.policies[port]; !shared {
-				t.policies[port] = policy
-			}
-		}
-	}
-	for _, port := range t.named {
-		policy := t.policies[port]
-		policy.Wait = true
-		t.policies[port] = policy
-	}
+	t.servers, t.policies = servers, t.config.Policies(servers, t.named)
 	t.watch.Follow(t.policies)
 }
 

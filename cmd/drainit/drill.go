@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -110,11 +109,7 @@ func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) err
 		o.After = drill.DefaultAfter
 	}
 	o.IdleAfter, o.StartTimeout = cmp.Or(o.StartTimeout, idleAfter), cmp.Or(o.StartTimeout, startTimeout)
-	for _, flag := range line.flags {
-		if !slices.ContainsFunc(own.options, func(o option) bool { return o.name == flag.name }) {
-			o.Args = append(o.Args, "--"+flag.name+"="+flag.text)
-		}
-	}
+	o.Args = line.flagsOutside(own)
 	here := platform.Detect(s.Env, 1)
 	o.Grace = cmp.Or(o.Grace, min(here.Grace, platform.CloudRunWindow)) // a CI runner on Kubernetes must not lengthen it
 	if s.timeout == 0 {

@@ -50,6 +50,7 @@ var (
 			"drainit probe [flags] [ready|live|startup|TARGET]",
 			"drainit hold [--notify SIG] -- COMMAND [ARG...]",
 			"drainit drill [flags] -- COMMAND [ARG...]",
+			"drainit explain [--json] [[flags] -- COMMAND [ARG...]]",
 			copyHelp.usage[0],
 		},
 		summary: "Runs COMMAND as a container's init: forwards signals, reaps orphans, and on a stop waits for every process of the service to finish its work.",
@@ -70,6 +71,12 @@ var (
 		usage:    mainHelp.usage[2:3],
 		summary:  "Runs one unit of work that a stop must not cut, and exits with its code. Exits 75 without running it once a stop has been requested, and 125 if no `drainit --holds` is above it.",
 		examples: []string{"drainit hold -- ./process-one-job", "drainit --holds -- drainit hold --notify USR1 -- ./long-job"},
+	}
+	explainHelp = page{
+		usage: mainHelp.usage[4:5],
+		summary: "Shows what a stop would do, and why. With no COMMAND it describes the drainit that is running in this container, and changes nothing. " +
+			"With one it starts COMMAND, lets it settle, describes it and stops it, and takes every flag of drainit itself.",
+		examples: []string{"kubectl exec POD -- drainit explain", "drainit explain --timeout 25s -- npm start"},
 	}
 	drillHelp = page{
 		usage:   mainHelp.usage[3:4],
@@ -132,12 +139,15 @@ func (o *option) row(meaning string) string {
 	return fmt.Sprintf("%-*s%s\n", helpColumn, left, wrap(meaning, helpColumn))
 }
 
+func subcommandNames() (names []string) {
+	for _, usage := range mainHelp.usage[1:] {
+		names = append(names, strings.Fields(usage)[1])
+	}
+	return names
+}
+
 // renderCommon fits on a terminal of 24 lines, with the next prompt.
 func (p page) renderCommon(groups []group) string {
-	var subcommands []string
-	for _, usage := range p.usage[1:] {
-		subcommands = append(subcommands, strings.Fields(usage)[1])
-	}
 	out := "Usage: " + p.usage[0] + "\n" + wrap(p.summary, 0) + "\n\n"
 	options := optionsOf(groups)
 	for _, common := range p.common {
@@ -148,7 +158,7 @@ func (p page) renderCommon(groups []group) string {
 		}
 	}
 	return out + "\n" + exitCodes + "\n\ndrainit --help=all shows every flag, with its default and its variable.\n" +
-		"Subcommands, each with its own --help: " + strings.Join(subcommands, ", ") + "."
+		"Subcommands, each with its own --help: " + strings.Join(subcommandNames(), ", ") + "."
 }
 
 func (p page) render(groups []group) string {

@@ -30,6 +30,8 @@ func run(args []string, env environ.Env) int {
 			return runHold(args[1:], env)
 		case "copy":
 			return runCopy(args[1:], env)
+		case "explain":
+			return runExplain(args[1:], env)
 		case "drill":
 			return runDrill(args[1:], env)
 		}

@@ -58,6 +58,16 @@ type commandLine struct {
 	version bool
 }
 
+// flagsOutside returns the flags that are not a subcommand's own, as arguments for another drainit.
+func (line *commandLine) flagsOutside(own group) (args []string) {
+	for _, flag := range line.flags {
+		if !slices.ContainsFunc(own.options, func(o option) bool { return o.name == flag.name }) {
+			args = append(args, "--"+flag.name+"="+flag.text)
+		}
+	}
+	return args
+}
+
 // recorder has pflag note each use of a flag, in order, and judge none of them.
 type recorder struct {
 	*option

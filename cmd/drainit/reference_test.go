@@ -28,7 +28,7 @@ func subcommands() []subcommand {
 	return []subcommand{
 		{"drainit", mainHelp, s.groups()}, {"drainit probe", probeHelp, s.probeGroups()},
 		{"drainit hold", holdHelp, holdGroups(new(syscall.Signal))}, {"drainit drill", drillHelp, []group{drillGroup(&drill.Options{})}},
-		{"drainit copy", copyHelp, nil},
+		{"drainit explain", explainHelp, []group{explainGroup(new(bool))}}, {"drainit copy", copyHelp, nil},
 	}
 }
 

@@ -26,8 +26,11 @@ type settings struct {
 	noEndpoints bool // --health-addr is none, or another drainit's
 }
 
-func newSettings(env environ.Env) *settings {
-	s := &settings{Config: supervisor.Config{Env: env}, platform: platform.Detect(env, os.Getpid())}
+func newSettings(env environ.Env) *settings { return settingsOf(os.Getpid(), env) }
+
+// settingsOf returns the defaults of a drainit that has that PID and those variables.
+func settingsOf(pid int, env environ.Env) *settings {
+	s := &settings{Config: supervisor.Config{Env: env}, platform: platform.Detect(env, pid)}
 	s.FixedWindow = s.platform.CloudRun
 	s.log.Labels, s.Lifecycle.FailIfInterrupted = s.platform.Labels, s.platform.Job
 	s.Umask, s.Lifecycle.Rewrites = -1, lifecycle.Rewrites{}

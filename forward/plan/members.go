@@ -19,7 +19,7 @@ type Member struct {
 
 // Members returns the processes of a snapshot, with the roles that a stop would give them.
 func Members(snapshot Snapshot, options Options) []Member {
-	members := preview(snapshot, options, lifecycle.Order{Signal: syscall.SIGTERM}).Members
+	members := newPreview(options, lifecycle.Order{Signal: syscall.SIGTERM}).Step(0, snapshot).Members
 	for i := range members {
 		e := &members[i].Ending
 		e.Sent, e.Script, e.ParentHadSignal = 0, false, false

@@ -7,12 +7,12 @@
 package handover
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/internal/boot"
+	"github.com/drainit/drainit/internal/procfs"
 )
 
 // flag is the new copy's first argument, and names the descriptor of its State.
@@ -130,11 +131,14 @@ func (s *State) write() (int, error) {
 	return fd, nil
 }
 
-// read is the reverse of write, and closes fd.
+// Decode reads the text of the file that was handed over.
+func (s *State) Decode(text []byte) error { return json.Unmarshal(text, s) }
+
+// read leaves fd open, since drainit explain finds the settings there.
 func (s *State) read(fd int) error {
-	file := os.NewFile(uintptr(fd), "")
-	defer file.Close()
-	return json.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(s)
+	unix.CloseOnExec(fd)
+	text, err := procfs.Reread(fd, nil)
+	return cmp.Or(err, s.Decode(text))
 }
 
 func (s *State) markDescriptors(flags int) {
@@ -149,10 +153,10 @@ func (s *State) markDescriptors(flags int) {
 // copy, and the arguments that are left. It puts back what the exec has changed,
 // and must follow boot.Catch.
 func Take(args []string) (*State, []string, error) {
-	if len(args) == 0 || !strings.HasPrefix(args[0], flag) {
+	fd, rest, resumed := Descriptor(args)
+	if !resumed {
 		return nil, args, nil
 	}
-	fd, _ := strconv.Atoi(args[0][len(flag):])
 	s := &State{}
 	if fd <= unix.Stderr || s.read(fd) != nil {
 		return nil, nil, errors.New(args[0] + " is for drainit's own use: leave it out")
@@ -161,7 +165,16 @@ func Take(args []string) (*State, []string, error) {
 	s.replaySignals()
 	boot.Inherited = s.Inherited
 	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(&s.Name)), 0, 0, 0)
-	return s, args[1:], nil
+	return s, rest, nil
+}
+
+// Descriptor returns the one that holds the State, if args are those of a later copy, and the other arguments.
+func Descriptor(args []string) (fd int, rest []string, resumed bool) {
+	if len(args) == 0 || !strings.HasPrefix(args[0], flag) {
+		return 0, args, false
+	}
+	fd, _ = strconv.Atoi(args[0][len(flag):])
+	return fd, args[1:], true
 }
 
 func (s *State) replaySignals() {

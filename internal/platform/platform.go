@@ -2,7 +2,9 @@
 package platform
 
 import (
+	"cmp"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +25,9 @@ const (
 
 // Platform is where drainit runs.
 type Platform struct {
+	Name string
+	// StopSignal is how it asks for a stop, unless the image or the user has changed it.
+	StopSignal syscall.Signal
 	// CloudRun is whether Cloud Run's fixed grace period applies: in a service, a
 	// job or a worker pool, but not in an instance.
 	CloudRun   bool
@@ -45,7 +50,7 @@ type Platform struct {
 func Detect(env environ.Env, pid int) Platform {
 	d := detector{env: env}
 	p := d.detect(pid)
-	p.Variables = d.used
+	p.Variables, p.StopSignal = d.used, cmp.Or(p.StopSignal, syscall.SIGTERM)
 	return p
 }
 
@@ -68,7 +73,7 @@ func (d *detector) has(name string) bool { return d.get(name) != "" }
 func (d *detector) detect(pid int) Platform {
 	switch {
 	case d.has("KUBERNETES_SERVICE_HOST"): // before K_SERVICE, which Knative sets too
-		return Platform{Kubernetes: true, Job: d.has("JOB_COMPLETION_INDEX"), Kills: true, Grace: 30 * time.Second}
+		return Platform{Name: "Kubernetes", Kubernetes: true, Job: d.has("JOB_COMPLETION_INDEX"), Kills: true, Grace: 30 * time.Second}
 	case d.has("CLOUD_RUN_JOB"):
 		p := d.cloudRun(label{"execution", "CLOUD_RUN_EXECUTION"},
 			label{"task_index", "CLOUD_RUN_TASK_INDEX"}, label{"task_attempt", "CLOUD_RUN_TASK_ATTEMPT"})
@@ -80,20 +85,26 @@ func (d *detector) detect(pid int) Platform {
 		return d.cloudRun(label{"revision", "K_REVISION"})
 	case d.has("CLOUD_RUN_INSTANCE"):
 		// The grace period of an instance is unknown, and a SIGKILL at 9.5 s might cut it short.
-		return Platform{Kills: true, Grace: DefaultTimeout}
-	case strings.HasPrefix(d.get("AWS_EXECUTION_ENV"), "AWS_ECS"), d.has("DYNO"):
-		return Platform{Kills: true, Grace: 30 * time.Second}
-	case d.has("FLY_APP_NAME"), d.has("NOMAD_ALLOC_ID"):
-		return Platform{Kills: true, Grace: 5 * time.Second}
+		return Platform{Name: "a Cloud Run instance", Kills: true, Grace: DefaultTimeout}
+	case strings.HasPrefix(d.get("AWS_EXECUTION_ENV"), "AWS_ECS"):
+		return Platform{Name: "ECS", Kills: true, Grace: 30 * time.Second}
+	case d.has("DYNO"):
+		return Platform{Name: "Heroku", Kills: true, Grace: 30 * time.Second}
+	case d.has("FLY_APP_NAME"):
+		return Platform{Name: "Fly.io", StopSignal: syscall.SIGINT, Kills: true, Grace: 5 * time.Second}
+	case d.has("NOMAD_ALLOC_ID"):
+		return Platform{Name: "Nomad", Kills: true, Grace: 5 * time.Second}
+	case pid == 1 || exists("/.dockerenv") || exists("/run/.containerenv"):
+		return Platform{Name: "Docker or a runtime like it", Kills: true, Grace: DefaultTimeout}
 	}
-	return Platform{Kills: pid == 1 || exists("/.dockerenv") || exists("/run/.containerenv"), Grace: DefaultTimeout}
+	return Platform{Name: "no known platform", Grace: DefaultTimeout}
 }
 
 // label is a label of Cloud Logging, and the variable that holds its value.
 type label struct{ name, variable string }
 
 func (d *detector) cloudRun(labels ...label) Platform {
-	p := Platform{CloudRun: true, Kills: true, Grace: CloudRunWindow}
+	p := Platform{Name: "Cloud Run", CloudRun: true, Kills: true, Grace: CloudRunWindow}
 	for _, l := range labels {
 		if value := d.get(l.variable); value != "" {
 			p.Labels = append(p.Labels, logging.Label{Name: l.name, Value: value})

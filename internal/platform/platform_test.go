@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -35,7 +36,7 @@ func TestDetect(t *testing.T) {
 
 // PID 1, or a marker file of the machine that runs this test, would hide a missing row.
 func TestAnInstanceIsKnownByItsVariable(t *testing.T) {
-	want := Platform{Kills: true, Grace: 10 * time.Second, Variables: []string{"CLOUD_RUN_INSTANCE"}}
+	want := Platform{Name: "a Cloud Run instance", StopSignal: syscall.SIGTERM, Kills: true, Grace: 10 * time.Second, Variables: []string{"CLOUD_RUN_INSTANCE"}}
 	if got := Detect([]string{"CLOUD_RUN_INSTANCE=i"}, 7); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -92,11 +92,11 @@ func readAll(name string, buf []byte) ([]byte, error) {
 		return nil, err
 	}
 	defer unix.Close(fd)
-	return reread(fd, buf)
+	return Reread(fd, buf)
 }
 
-// reread appends to buf what an open kernel file holds now.
-func reread(fd int, buf []byte) ([]byte, error) {
+// Reread appends to buf what an open file holds now.
+func Reread(fd int, buf []byte) ([]byte, error) {
 	for {
 		buf = slices.Grow(buf, 1024)
 		n, err := unix.Pread(fd, buf[len(buf):cap(buf)], int64(len(buf)))

@@ -93,8 +93,8 @@ func TestWrapperLetsAJobFinish(t *testing.T) {
 // In a young container an inner script looks like one job. Once it is old, it is known for the main program.
 func TestWrapperEndsAnOldInnerLoopAfterTheJobInHand(t *testing.T) {
 	t.Parallel()
-	checkUnderEachShell(t, trees.Case{Script: "./loop.sh" + rest, Workers: finishes, Exit: 143, Age: trees.DefaultWindow, Pace: trees.InWindow,
-		Files: map[string]string{"loop.sh": "#!SH\nwhile :; do " + plainJob + "-lasts 1s; done\n"}})
+	checkUnderEachShell(t, trees.Case{Script: "./loop.sh" + rest, Workers: finishes, Exit: 143, Young: true, Pace: trees.InWindow,
+		Files: map[string]string{"loop.sh": "#!SH\nsleep 11\nwhile :; do " + plainJob + "-lasts 1s; done\n"}})
 }
 
 func TestWrapperSignalsAtOnce(t *testing.T) {

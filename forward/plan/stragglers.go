@@ -58,7 +58,7 @@ func (s Straggler) Describe(sig string) (text, fix string) {
 	case Uninterruptible:
 		return "is in uninterruptible I/O", ""
 	case Ignoring:
-		return "ignores " + sig, "unless it ends by itself, name a way of stopping that it obeys, with --stop-signal, --stop-command or --stop-stdin"
+		return "ignores " + sig, "unless it ends by itself, " + anotherWay
 	case Blocking:
 		return "has " + sig + " blocked", "unless it unblocks it when it is ready, name another one with --stop-signal"
 	case Holding:
@@ -73,3 +73,5 @@ func (s Straggler) Describe(sig string) (text, fix string) {
 	}
 	return "has not had " + sig + " from drainit, because " + s.Text, s.Fix
 }
+
+const anotherWay = "name a way of stopping that it obeys, with --stop-signal, --stop-command or --stop-stdin"

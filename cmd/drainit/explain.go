@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/drainit/drainit/explain"
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/program"
+)
+
+func explainGroup(asJSON *bool) group {
+	return group{"Explain", []option{{name: "json", set: into(asJSON, readSwitch), help: "Print the result as one JSON object."}}}
+}
+
+func runExplain(args []string, env environ.Env) int {
+	signals, err := forward.Receive()
+	if err != nil {
+		return complain(err, program.OwnFailure)
+	}
+	asJSON := false
+	s, own := newSettings(env), explainGroup(&asJSON)
+	line, err := parse(args, env, append(s.groups(), own), false)
+	if err == nil && line.answer(explainHelp, func() []group { return []group{own} }) {
+		return 0
+	}
+	show := func(report explain.Report) {
+		if asJSON {
+			_ = json.NewEncoder(os.Stdout).Encode(report)
+		} else {
+			say(report.Text())
+		}
+	}
+	switch flags := line.flagsOutside(own); {
+	case err != nil:
+	case len(line.rest) > 0:
+		err = s.explainCommand(flags, line.rest, signals, show)
+	case len(flags) > 0:
+		err = hint.New("the running drainit is explained with its own settings, so it takes no other flag than --json",
+			"to try other flags, add -- COMMAND")
+	default:
+		err = explainRunning(show)
+	}
+	if err != nil {
+		return complain(err, program.OwnFailure)
+	}
+	return 0
+}
+
+func (s *settings) explainCommand(flags, command []string, signals *forward.Receiver, show func(explain.Report)) error {
+	if err := s.finish(command); err != nil {
+		return err
+	}
+	return explain.Try(s.subject(), slices.Concat([]string{"--quiet"}, flags, []string{"--"}, command), signals, show)
+}
+
+// explainRunning reads the running drainit's settings as that one did.
+func explainRunning(show func(explain.Report)) error {
+	running, err := explain.Find(subcommandNames())
+	if err != nil {
+		return err
+	}
+	s := settingsOf(running.PID, running.Env)
+	line, err := parse(running.Args, running.Env, s.groups(), false)
+	if err == nil {
+		err = s.finish(line.rest)
+	}
+	if err != nil { // whose text could quote an argument
+		return hint.New(fmt.Sprintf("cannot read the settings of drainit (pid %d)", running.PID), "run the same binary as that one")
+	}
+	subject := s.subject()
+	subject.Drainit = running.Process
+	report, err := explain.Describe(subject)
+	if err == nil {
+		show(report)
+	}
+	return err
+}
+
+func (s *settings) subject() explain.Subject {
+	request := s.platform.StopSignal
+	if !s.Lifecycle.StopOn.Has(request) {
+		request = stopRequest(&s.Lifecycle)
+	}
+	return explain.Subject{Config: &s.Config, Platform: s.platform, Request: request}
+}

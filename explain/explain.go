@@ -1,0 +1,143 @@
+// Package explain shows what a stop would do, and changes nothing. It has no rules of its
+// own: it runs the lifecycle and the planner on what /proc shows, and sends no signal.
+package explain
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/clock"
+	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/lifecycle"
+	"github.com/drainit/drainit/internal/platform"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/signame"
+	"github.com/drainit/drainit/supervisor"
+)
+
+// Subject is a running drainit, with its settings.
+type Subject struct {
+	Drainit  process.Process
+	Config   *supervisor.Config
+	Platform platform.Platform
+	// Request is the signal with which the platform asks for a stop.
+	Request syscall.Signal
+}
+
+// Report is what a stop would do. Its JSON is public: see docs/explain.md.
+type Report struct {
+	PID      int    `json:"pid"`
+	Platform string `json:"platform"`
+	Request  string `json:"request"`
+	// GracePeriod and Timeout are nil if they are endless.
+	GracePeriod *Millis `json:"grace_period_ms"`
+	Timeout     *Millis `json:"timeout_ms"`
+
+	Waits     []Wait    `json:"waits"`
+	Servers   []Server  `json:"servers"`
+	Processes []Process `json:"processes"`
+	Risks     []Risk    `json:"risks"`
+}
+
+// Millis is a time since the stop request, or a length of time.
+type Millis int64
+
+func millis(d time.Duration) *Millis {
+	if d == clock.Never {
+		return nil
+	}
+	return new(Millis(d.Milliseconds()))
+}
+
+// When is when a process gets its signal.
+type When string
+
+// The answers.
+const (
+	AtOnce      When = "at_once" // once the waits are over
+	Later       When = "later"   // if it has not ended by then
+	AfterOthers When = "after_others"
+	NoSignal    When = "never"
+)
+
+// Process is what happens to one process.
+type Process struct {
+	PID    int       `json:"pid"`
+	Parent int       `json:"parent"`
+	Name   string    `json:"process"`
+	Role   plan.Role `json:"role"`
+	Paused bool      `json:"paused"`
+	Signal string    `json:"signal,omitempty"`
+	When   When      `json:"when"`
+	At     *Millis   `json:"at_ms,omitempty"`
+	Reason string    `json:"reason"`
+
+	DependsOn       string `json:"depends_on,omitempty"`
+	SoonerWhenOlder bool   `json:"sooner_when_older,omitempty"`
+
+	depth int
+}
+
+// Risk is something that is likely to lose work.
+type Risk struct {
+	PID     int    `json:"pid"`
+	Name    string `json:"process"`
+	Problem string `json:"problem"`
+	Fix     string `json:"fix"`
+}
+
+// Describe returns what a stop of the subject would do if it were requested now.
+func Describe(subject Subject) (Report, error) {
+	outside, err := forward.LookAt(subject.Drainit, subject.Config.Forwarding())
+	if err != nil {
+		return Report{}, err
+	}
+	if len(outside.Snapshot.Service) == 0 {
+		return Report{}, hint.New("drainit is not running its service at the moment",
+			"it may still be starting, or be between two runs of --repeat: see its log, and try again")
+	}
+	traffic, err := watchTraffic(subject.Config, outside)
+	if err != nil {
+		return Report{}, err
+	}
+	stop := playLifecycle(subject, traffic)
+	report := Report{
+		PID: subject.Drainit.PID, Platform: subject.Platform.Name, Request: signalName(subject.Request),
+		GracePeriod: millis(stop.state.Grace), Timeout: millis(stop.state.Timeout),
+		Waits: stop.waits, Servers: traffic.servers, Risks: []Risk{},
+	}
+	for _, f := range plan.Foresee(outside.Snapshot, outside.Options, stop.order, stop.now) {
+		report.Processes = append(report.Processes, newProcess(f, stop.now))
+		if f.Risk.Problem != "" && (!f.Risk.OfTheSignal || !endsWorkFirst(&subject.Config.Lifecycle)) {
+			report.Risks = append(report.Risks, Risk{f.PID, f.Name, f.Risk.Problem, f.Risk.Fix})
+		}
+	}
+	return report, nil
+}
+
+// endsWorkFirst reports whether the user has a way to end the work before any signal.
+func endsWorkFirst(c *lifecycle.Config) bool { return c.Repeat || c.Holds || c.Ask }
+
+func newProcess(f plan.Forecast, firstSignal time.Duration) Process {
+	p := Process{
+		PID: f.PID, Parent: f.Parent, Name: f.Name, Role: f.Role, Paused: f.Paused, When: NoSignal,
+		Reason: f.Reason.Text, DependsOn: f.Depends, SoonerWhenOlder: f.Reason.ByAge, depth: f.Depth,
+	}
+	if f.Signal == 0 {
+		return p
+	}
+	p.Signal = signalName(f.Signal)
+	switch {
+	case f.AfterOthers:
+		p.When = AfterOthers
+	case f.At > firstSignal:
+		p.When, p.At = Later, millis(f.At)
+	default:
+		p.When, p.At = AtOnce, millis(f.At)
+	}
+	return p
+}
+
+func signalName(sig syscall.Signal) string { return "SIG" + signame.Name(sig) }

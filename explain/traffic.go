@@ -1,0 +1,77 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/drainit/drainit/forward"
+	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/poll"
+	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/internal/sockets"
+	"github.com/drainit/drainit/internal/traffic"
+	"github.com/drainit/drainit/supervisor"
+)
+
+// Server is a process that serves requests on TCP.
+type Server struct {
+	PID   int            `json:"pid"`
+	Name  string         `json:"process"`
+	Ports []sockets.Port `json:"ports"`
+	// InFlight is nil if the kernel does not show it.
+	InFlight *int `json:"requests_in_flight"`
+	// Awaited means that drainit waits for its requests before the stop signal.
+	Awaited bool `json:"awaited"`
+}
+
+type watchedTraffic struct {
+	servers            []Server
+	reachable, awaited bool
+}
+
+// watchTraffic reads the connections once, by the rules that a stop would watch them by.
+func watchTraffic(config *supervisor.Config, outside forward.Outside) (watchedTraffic, error) {
+	watched := watchedTraffic{servers: []Server{}}
+	servers := outside.Servers()
+	named, err := config.NamedPorts(serviceEnv(config, outside))
+	if err != nil {
+		return watched, err
+	}
+	loop, err := poll.New()
+	if err != nil {
+		return watched, err
+	}
+	policies := config.Policies(servers, named)
+	for _, policy := range policies {
+		watched.awaited = watched.awaited || policy.Wait
+	}
+	for _, server := range servers {
+		watched.reachable = watched.reachable || server.Reachable
+		if len(server.Ports) == 0 {
+			continue
+		}
+		own := map[sockets.Port]traffic.Policy{}
+		for _, port := range server.Ports {
+			own[port] = policies[port]
+		}
+		awaited := slices.ContainsFunc(server.Ports, func(port sockets.Port) bool { return policies[port].Wait })
+		watched.servers = append(watched.servers, Server{server.PID, server.Name, server.Ports, inFlight(loop, own), awaited})
+	}
+	return watched, nil
+}
+
+// serviceEnv returns the service's variables, which an env file may have added to, and then drainit's own.
+func serviceEnv(config *supervisor.Config, outside forward.Outside) environ.Env {
+	service, _ := procfs.Read(outside.Snapshot.Service[0])
+	env, _ := procfs.Environment(service)
+	return slices.Concat(env, config.Env)
+}
+
+func inFlight(loop *poll.Loop, policies map[sockets.Port]traffic.Policy) *int {
+	watch := traffic.New(loop)
+	watch.Follow(policies)
+	count := watch.InFlight()
+	if watch.Err() != nil {
+		return nil
+	}
+	return &count
+}

@@ -1,0 +1,75 @@
+package explain
+
+import (
+	"time"
+
+	"github.com/drainit/drainit/internal/lifecycle"
+	"github.com/drainit/drainit/internal/traffic"
+)
+
+// Wait is a stage that comes before the stop signal.
+type Wait struct {
+	Stage lifecycle.Stage `json:"stage"`
+	For   string          `json:"for"`
+	// Least is how long it surely takes, and Most is nil if only the timeout ends it.
+	Least Millis  `json:"least_ms"`
+	Most  *Millis `json:"most_ms"`
+}
+
+var waitsFor = map[lifecycle.Stage]string{
+	lifecycle.Delay:       "the drain delay",
+	lifecycle.Quiet:       "traffic to move elsewhere",
+	lifecycle.Connections: "the requests in flight",
+	lifecycle.Holds:       "the work that has a hold",
+	lifecycle.Run:         "the run in hand",
+	lifecycle.PreStop:     "the pre-stop hook",
+	lifecycle.Ask:         "the service to act on --stop-command or --stop-stdin; the signal follows only if that fails",
+}
+
+// playedStop is the lifecycle at its first stop signal, if each wait is as short as it can be.
+type playedStop struct {
+	state lifecycle.State
+	now   time.Duration
+	waits []Wait
+	order lifecycle.Order
+}
+
+func playLifecycle(subject Subject, watched watchedTraffic) playedStop {
+	stop := playedStop{state: lifecycle.New(&subject.Config.Lifecycle), waits: []Wait{}}
+	events := []lifecycle.Event{lifecycle.Started{}, lifecycle.Readiness(true), lifecycle.Signal{Signal: subject.Request}}
+	for i := 0; i < len(events); i++ {
+		var actions []lifecycle.Action
+		stop.state, actions = lifecycle.Step(stop.state, stop.now, events[i])
+		for _, action := range actions {
+			switch a := action.(type) {
+			case lifecycle.Enter:
+				stop.pass(a, watched)
+				events = append(events, lifecycle.StageEnded{Stage: a.Stage, Failed: a.Stage == lifecycle.Ask})
+			case lifecycle.Order:
+				stop.order = a
+			}
+		}
+	}
+	return stop
+}
+
+// pass lets the least time of a stage go by. It leaves out one that has nothing to wait for.
+func (s *playedStop) pass(enter lifecycle.Enter, watched watchedTraffic) {
+	var least time.Duration
+	switch enter.Stage {
+	case lifecycle.Delay:
+		least = enter.Limit
+	case lifecycle.Quiet:
+		if !watched.reachable {
+			return
+		}
+		least = min(traffic.Quiet, enter.Limit)
+	case lifecycle.Connections:
+		if !watched.awaited {
+			return
+		}
+	default:
+	}
+	s.waits = append(s.waits, Wait{enter.Stage, waitsFor[enter.Stage], *millis(least), millis(enter.Limit)})
+	s.now += least
+}

@@ -1,0 +1,62 @@
+package forward
+
+import (
+	"slices"
+
+	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/internal/sockets"
+	"github.com/drainit/drainit/reaper"
+)
+
+// Outside is another drainit's processes at one moment, as /proc alone shows them.
+type Outside struct {
+	Snapshot plan.Snapshot
+	Options  plan.Options
+	drainit  process.Process
+}
+
+// LookAt returns the descendants of a running drainit, less its checks, its stop hooks and this process.
+func LookAt(drainit process.Process, options Options) (Outside, error) {
+	roles := map[int]reaper.Role{}
+	tree, err := procfs.Tree(func(p process.Process) bool {
+		if p.Parent == drainit.PID {
+			roles[p.PID] = reaper.RoleFromOutside(p.PID, drainit.PID)
+		}
+		return p.Parent == drainit.PID && !roles[p.PID].IsHelper()
+	})
+	snapshot := plan.Snapshot{
+		Processes: slices.DeleteFunc(tree, func(p process.Process) bool { return p.PID == self }),
+		Details:   newDetails(true), Home: drainit.Session,
+	}
+	if drainit.PID == 1 { // any other has let go of its stdin
+		stdin, _ := snapshot.Details.Stdin(drainit)
+		snapshot.Input = stdin.Link
+	}
+	// drainit gives the service a process group of its own. An orphan is in that one, or in another session.
+	var daemons []int
+	for _, p := range snapshot.Processes {
+		switch {
+		case !p.Top || roles[p.PID] != reaper.Service:
+		case snapshot.Service == nil && p.Group == p.PID && p.Session == drainit.Session:
+			snapshot.Service = []int{p.PID}
+		default:
+			daemons = append(daemons, p.PID)
+		}
+	}
+	if snapshot.Service == nil && options.FollowDaemon {
+		snapshot.Service = daemons
+	}
+	return Outside{snapshot, options.plan(), drainit}, err
+}
+
+// Servers returns the service's servers.
+func (o Outside) Servers() []Server {
+	own := o.Snapshot.Details.Sockets(o.drainit)
+	listeners := slices.DeleteFunc(sockets.Listeners(), func(l sockets.Listener) bool { return l.Port == 0 || slices.Contains(own, l.Inode) })
+	if len(listeners) == 0 {
+		return nil
+	}
+	return serversOf(plan.NewSurvey(o.Snapshot, o.Options).Servers(), listeners)
+}

@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"syscall"
+
+	"github.com/drainit/drainit/internal/lifecycle"
+	"github.com/drainit/drainit/internal/process"
+)
+
+// Role is what a process is, in a word for the user. The values are public: see docs/explain.md.
+type Role string
+
+// The roles.
+const (
+	LauncherRole Role = "launcher"
+	ScriptRole   Role = "script"
+	WrapperRole  Role = "wrapper"
+	IdlerRole    Role = "idler"
+	ServerRole   Role = "server"
+	ProgramRole  Role = "program"
+)
+
+func (n *node) userRole() Role {
+	switch {
+	case n.isLauncher() && len(n.children) > 0:
+		return LauncherRole
+	case n.isShell():
+		return ScriptRole
+	case n.isIdler():
+		return IdlerRole
+	case n.ending.Role == lifecycle.Wrapper:
+		return WrapperRole
+	case n.listens():
+		return ServerRole
+	}
+	return ProgramRole
+}
+
+// dependsOn says what decides the result once drainit has sent its signal.
+func (p *Planner) dependsOn(n *node, f Forecast) string {
+	switch handler := n.handler(p.signalFor(n)); {
+	case f.Signal == 0 || f.Role == IdlerRole || f.Reason.Cause == Wrapping:
+	case f.Role == ScriptRole && handler == process.OwnHandler && f.unsureOfTrap:
+		return "what its trap does; if the trap turns out to wait for a foreground command, drainit stops that command"
+	case f.Role == ScriptRole && handler == process.OwnHandler:
+		return "what its trap does"
+	case f.Role == ScriptRole && handler == process.UnknownHandler:
+		return "whether it has a trap for the signal, and what that does; if it has none it dies, and drainit stops its commands"
+	case n.known.Manages:
+		return "how long it gives its workers before it kills them"
+	case handler == process.OwnHandler:
+		return "what its handler does"
+	case handler == process.RuntimeHandler:
+		return "whether the program has a handler of its own, since " + string(n.runtime()) + " always shows one"
+	case handler == process.UnknownHandler:
+		return "whether it has a handler, which cannot be seen here"
+	}
+	return ""
+}
+
+// Risk is a way in which a stop is likely to lose work. Its zero value is none.
+type Risk struct {
+	// Problem follows the process's name.
+	Problem, Fix string
+	// OfTheSignal means that there is no risk if the work has ended before the signal comes.
+	OfTheSignal bool
+}
+
+func (p *Planner) riskOf(n *node, f Forecast) Risk {
+	handler, isLeftAlone := n.handler(p.signalFor(n)), f.Reason.Cause == LeftAlone
+	switch {
+	case f.Role != ProgramRole && f.Role != ServerRole, f.Reason.Cause == Reading:
+	case f.Signal == 0 && isLeftAlone:
+		return Risk{"gets no signal, so SIGKILL ends it unless it ends by itself in time", f.Reason.Fix, false}
+	case f.Signal == 0 && n.parent != nil && n.parent.isShell() && n.known.Stop != 0 && n.known.Stop != syscall.SIGTERM:
+		return Risk{"is left to its script's trap, and SIGTERM does not stop it gracefully", "have the trap send its graceful signal, or start it with exec", false}
+	case f.Signal == 0:
+	case handler == process.IgnoresSignal:
+		return Risk{"ignores its stop signal, so SIGKILL ends it unless it ends by itself in time", anotherWay, true}
+	case isLeftAlone && handler == process.NoHandler:
+		return Risk{"is cut if it is still running half-way through the grace period", f.Reason.Fix, true}
+	case isLeftAlone:
+		return Risk{"gets its signal late, and has only half of the grace period to finish", f.Reason.Fix, true}
+	case handler == process.NoHandler && f.Role == ProgramRole:
+		return Risk{"has no handler, so the signal cuts any work that it has in hand", "give it a handler that finishes the work, or run one job at a time with --repeat", true}
+	case handler == process.RuntimeHandler && f.Role == ProgramRole && n.known.Names == nil:
+		return Risk{"loses any work that it has in hand, unless it has a handler of its own", "give it a handler that finishes the work, and test that with drainit drill", true}
+	}
+	return Risk{}
+}
