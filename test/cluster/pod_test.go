@@ -50,7 +50,9 @@ func TestTerminationMessageNamesTheCause(t *testing.T) {
 	}{
 		"a missing command": {words{"--", "no-such-command"}, false, "127", "no-such-command"},
 		"the timeout":       {words{"--env", "DRAINIT_TIMEOUT=1s", "--", "puppet", "worker", "-drain", "1h"}, true, "137", "SIGKILL"},
-		"a failed stop":     {words{"--", "puppet", "worker", "-drain", "0s", "-exit", "3"}, true, "3", "puppet"},
+		// drainit has no timeout, and the kubelet kills it after the default 30 s.
+		"the grace period": {words{"--", "puppet", "worker", "-drain", "1h"}, true, "137", "grace period"},
+		"a failed stop":    {words{"--", "puppet", "worker", "-drain", "0s", "-exit", "3"}, true, "3", "puppet"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -166,7 +166,7 @@ func TestRolloutsFinishSlowRequestsWithNoFlags(t *testing.T) {
 	}
 }
 
-// The delay alone ends after 5 s at most.
+// The example has no flag. Its requests fit into the wait, which is half of the 30 s grace period.
 func TestRolloutOfTheExampleFinishesLongRequests(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)

@@ -23,7 +23,7 @@ type service struct {
 	client       client
 
 	drainitDoes string
-	outcomes    words // of a busy stop; more than one where it depends on timing
+	outcomes    words // of a busy stop; more than one where it depends on the kernel
 	drainitCuts bool
 	tiniSaves   bool
 	tiniHangs   bool // until the platform's SIGKILL
@@ -67,7 +67,7 @@ var fleet = []service{
 	},
 	{
 		name: "Next.js", dir: "node/next", command: "npm start", port: "3000", client: overHTTP,
-		drainitDoes: waitsThenTERM + " to Node", outcomes: clean,
+		drainitDoes: waitsThenTERM + " to Node", outcomes: words{"clean", "drained"}, // the second before Linux 6.15
 	},
 	{
 		name: "net/http", dir: "go", command: "./bin/nethttp", port: "8080", client: overHTTP,

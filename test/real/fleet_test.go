@@ -109,17 +109,25 @@ func TestFleet(t *testing.T) {
 	}
 }
 
-func checkBusyStop(t *testing.T, s service) stopped {
-	stop := startService(t, underDrainit, s).makeBusy()
-	result := stop()
-	if result.lost == nil {
-		result.checkQuiet(t)
-	} else if s.isServer() || slices.Contains(words{"clean", "drained"}, result.outcome()) {
-		t.Errorf("the work was lost, with the outcome %q: %v", result.outcome(), result.lost)
+// A lost request, a false alarm or a hidden loss fails at once. Which good outcome is
+// logged depends on how soon the program exits, so on a busy machine that is tried again.
+func checkBusyStop(t *testing.T, s service) (result stopped) {
+	for range 3 {
+		stop := startService(t, underDrainit, s).makeBusy()
+		result = stop()
+		switch {
+		case (result.lost != nil) != s.drainitCuts:
+			t.Fatalf("the work was %s (%v), but docs/stacks.md says %s", fate(result.lost == nil), result.lost, fate(!s.drainitCuts))
+		case result.lost == nil:
+			result.checkQuiet(t)
+		case result.outcome() == "clean", result.outcome() == "drained":
+			t.Fatalf("the work was lost, and the outcome is %q", result.outcome())
+		}
+		if t.Failed() || slices.Contains(s.outcomes, result.outcome()) {
+			return result
+		}
 	}
-	if (result.lost != nil) != s.drainitCuts || !slices.Contains(s.outcomes, result.outcome()) {
-		t.Errorf("got %s and %q, but docs/stacks.md says %s and %q", fate(result.lost == nil), result.outcome(), fate(!s.drainitCuts), s.outcomes)
-	}
+	t.Errorf("the outcome is %q, but docs/stacks.md says %q", result.outcome(), s.outcomes)
 	return result
 }
 
