@@ -19,22 +19,16 @@ type layout struct {
 	usage, limit, events string
 	// The lines of memory.stat for file pages, which count the groups below too.
 	inactive, active, mapped string
-	// The file and the line that count the kernel's caches of names and inodes.
-	kernelFile, kernelLine string
 }
 
 var (
 	v1 = layout{
 		mount: "/sys/fs/cgroup/memory", usage: "/memory.usage_in_bytes", limit: "/memory.limit_in_bytes", events: "/memory.oom_control",
 		inactive: "total_inactive_file ", active: "total_active_file ", mapped: "total_mapped_file ",
-		// v1 has only the total of kernel memory. Stacks, page tables and pipe buffers
-		// are in it too, but they are small, while the caches grow to fill the limit.
-		kernelFile: "/memory.kmem.usage_in_bytes",
 	}
 	v2 = layout{
 		mount: "/sys/fs/cgroup", usage: "/memory.current", limit: "/memory.max", events: "/memory.events",
 		inactive: "inactive_file ", active: "active_file ", mapped: "file_mapped ",
-		kernelFile: "/memory.stat", kernelLine: "slab_reclaimable ",
 	}
 )
 

@@ -12,6 +12,10 @@ import (
 // unlimited is below the huge number that cgroup v1 writes for "max".
 const unlimited = 1 << 62
 
+// lowestLimit is a line of memory.stat that only v1 has. It covers this group and
+// all above it, even those that are not mounted here, such as an ECS task's.
+const lowestLimit = "hierarchical_memory_limit "
+
 // Usage is a group's memory at one moment, in bytes.
 type Usage struct {
 	// WorkingSet is all that is charged to the group, less its inactive file
@@ -45,8 +49,11 @@ func (g Group) Open() (*Meter, error) {
 		return nil, fmt.Errorf("cannot open %s: %w", g.dir+g.usage, err)
 	}
 	m := &Meter{usage: usage, names: g.layout}
-	m.stat, _ = open(g.dir + "/memory.stat") // without it, all usage counts
-	m.kernel, _ = open(g.dir + g.kernelFile)
+	m.stat, _ = open(g.dir + "/memory.stat")                  // without it, all usage counts
+	m.kernel, _ = open(g.dir + "/memory.kmem.usage_in_bytes") // only v1 has it
+	if bytes.Contains(m.text(m.stat), []byte(lowestLimit)) {
+		return m, nil // to keep more files open would leave fewer descriptors for a stop
+	}
 	for dir := g.dir; len(dir) >= len(g.mount); dir = path.Dir(dir) {
 		if fd, err := open(dir + g.limit); err == nil {
 			m.limits = append(m.limits, fd)
@@ -69,9 +76,12 @@ func (m *Meter) Read() Usage {
 	stat := m.text(m.stat)
 	inactive := number(stat, m.names.inactive, 0)
 	cache := max(number(stat, m.names.active, 0)-number(stat, m.names.mapped, 0), 0)
-	// Only v1 has this line. It covers groups that are not mounted here, such as an ECS task's.
-	limit := number(stat, "hierarchical_memory_limit ", unlimited)
-	cache += number(m.text(m.kernel), m.names.kernelLine, 0)
+	limit := number(stat, lowestLimit, unlimited)
+	// v2 counts the kernel's caches in a line of their own. v1 has only the total of
+	// kernel memory. Stacks, page tables and pipe buffers are in that too, but they
+	// are usually small, while the caches grow until they fill the limit.
+	cache += number(stat, "slab_reclaimable ", 0)
+	cache += number(m.text(m.kernel), "", 0)
 	// The files are not read at one instant. Cache that comes or goes between
 	// them is in one figure alone, and the lower usage is the one without it.
 	usage := min(before, number(m.text(m.usage), "", 0))
