@@ -72,6 +72,7 @@ func (s *startup) begin() {
 		func(done func(error)) { done(s.memory.prepare()) },
 		s.loadEnvironment,
 		s.checkUser,
+		s.checkWaitCommands,
 		s.waitForDependencies,
 		s.runPreStart,
 		s.setUmask,

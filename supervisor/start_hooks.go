@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
@@ -36,16 +35,25 @@ func (h StartHook) commands(env environ.Env, check func(path string) error) (lin
 		}
 	}
 	for _, line := range lines {
-		if words, _ := line.Words(env); len(words) > 0 && strings.Contains(words[0], "/") {
-			if err := check(words[0]); err != nil {
-				return nil, nil, err
-			}
+		args, _ := line.Words(env) // a failure is reported when the hook's turn comes
+		if err := checkProgram(args, env, check); err != nil {
+			return nil, nil, err
 		}
 		if warning := hookdir.CheckSourced(line.Name()); warning != nil {
 			warnings = append(warnings, warning)
 		}
 	}
 	return lines, warnings, err
+}
+
+// checkProgram gives check the file that args would execute, if there is one.
+func checkProgram(args []string, env environ.Env, check func(path string) error) error {
+	if len(args) > 0 {
+		if path, err := program.Find(args[0], env, ""); err == nil {
+			return check(path)
+		}
+	}
+	return nil
 }
 
 // hookError is a start-up hook's failure, whose code becomes drainit's.

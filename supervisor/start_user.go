@@ -78,7 +78,7 @@ func (s *startup) openBeforeDrop(path string, env func() environ.Env) (*os.File,
 	return s.links.Open(path, s.userSoFar(env))
 }
 
-// checkBeforeDrop refuses a hook that openBeforeDrop would refuse. It may block.
+// checkBeforeDrop refuses a program or a directory of hooks that openBeforeDrop would refuse. It may block.
 func (s *startup) checkBeforeDrop(path string) error {
 	if s.config.User == "" || s.dropped {
 		return nil

@@ -44,6 +44,23 @@ type dependencyWait struct {
 	done          func(error)
 }
 
+// checkWaitCommands holds exec: targets to the same rule on links as hooks, since root runs both.
+func (s *startup) checkWaitCommands(done func(error)) {
+	if s.config.User == "" || len(s.config.WaitFor) == 0 {
+		done(nil)
+		return
+	}
+	s.offload(func() error {
+		for _, spec := range s.config.WaitFor {
+			target, _ := spec.Resolve(s.env) // the wait reports a failure
+			if err := checkProgram(target.Args, s.env, s.checkBeforeDrop); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, done)
+}
+
 func (s *startup) waitForDependencies(done func(error)) {
 	if len(s.config.WaitFor) == 0 {
 		done(nil)

@@ -34,7 +34,7 @@ func (s *settings) startOptions() []option {
 		{name: "chown", value: "DIR", repeats: true, set: onto(&s.Chown, readPath),
 			help: "Like `--mkdir`, and also give the user what the directory holds. Where that is not allowed, log it and carry on."},
 		{name: "user", short: "u", value: "USER[:GROUP]", set: into(&s.User, readUser),
-			help: "Become this user after the pre-start hooks, drainit included. Started as another user than root, carry on as that one."},
+			help: "Become this user after the pre-start hooks, drainit included. Started as a user other than root, carry on as that one."},
 		{name: "chdir", value: "DIR", set: into(&s.Dir, readPath),
 			help: "The service's working directory."},
 		{name: "umask", value: "MODE", set: into(&s.Umask, readUmask),

@@ -88,17 +88,17 @@ func (s *settings) warn(log *logging.Logger) {
 	if !s.platform.CloudRun {
 		return
 	}
-	l, window := &s.Lifecycle, platform.CloudRunWindow
+	l, grace := &s.Lifecycle, platform.CloudRunWindow
 	warn := func(problem, fix string) {
-		log.Warn(logging.ConfigWarning, problem+" Cloud Run's fixed window of "+window.String(), logging.Hint(fix))
+		log.Warn(logging.ConfigWarning, problem+" Cloud Run's fixed grace period of "+grace.String(), logging.Hint(fix))
 	}
-	if l.Timeout >= window {
+	if l.Timeout >= grace {
 		warn("--timeout does not end inside", "leave it out to get 9.5s, so that drainit can log who was killed")
 	}
-	if l.DrainDelay >= min(l.Timeout, window) {
+	if l.DrainDelay >= min(l.Timeout, grace) {
 		warn("--drain-delay "+l.DrainDelay.String()+" does not fit", "leave it out: Cloud Run drains requests before it sends SIGTERM")
 	}
-	if l.PostStop && l.HookTimeout > window-min(l.Timeout, window) {
+	if l.PostStop && l.HookTimeout > grace-min(l.Timeout, grace) {
 		warn("--post-stop may not fit after --timeout in", "make --timeout and --hook-timeout add up to no more, as in 7s and 2s")
 	}
 }

@@ -44,7 +44,7 @@ type Change struct {
 
 // Plan works out how a process gets to the account that spec names. One that is
 // not root, and has no right to become that user, stays what it is: the platform
-// has then chosen the user. Root never stays root by default.
+// has then picked the user. Root never stays root by default.
 func (f Files) Plan(spec string, from Process) (Change, error) {
 	asked, err := f.Lookup(spec)
 	if err != nil {

@@ -88,18 +88,20 @@ func TestLinksToHooks(t *testing.T) {
 	t.Parallel()
 	const hooks = `mkdir bin; for f in bin/open private/hook; do echo 'echo hook ran' > $f; chmod 755 $f; done; `
 	for _, c := range []struct {
-		before, hook string
+		before, flag string
 		runs         bool
 	}{
-		{"", "private", true},
-		{"mkdir -m 777 k; cp -pR private k/..2027; ln -s ..2027 k/..data; ln -s ..data/hook k/hook", "k", true},
-		{"plant ../bin/open data/hook", "data", true},
-		{"plant ../private/hook data/hook", "data", false},
-		{"plant ../private/hook data/hook", "data/hook", false},
-		{"plant ../private data/hooks", "data/hooks", false},
+		{"", "--pre-start private", true},
+		{"mkdir -m 777 k; cp -pR private k/..2027; ln -s ..2027 k/..data; ln -s ..data/hook k/hook", "--pre-start k", true},
+		{"plant ../bin/open data/hook", "--pre-start data", true},
+		{"plant ../private/hook data/hook", "--pre-start data", false},
+		{"plant ../private/hook data/hook", "--pre-start data/hook", false},
+		{"plant ../private/hook data/hook", "--env PATH=data --pre-start hook", false},
+		{"plant ../private/hook data/hook", "--wait-for exec:data/hook", false},
+		{"plant ../private data/hooks", "--pre-start data/hooks", false},
 	} {
-		parallel(t, c.hook, func(t *testing.T) {
-			r := rig.Start(t, afterScript(t, linkFixture+hooks+c.before, words("drainit -u 7 --pre-start "+c.hook+" true")...))
+		parallel(t, c.flag, func(t *testing.T) {
+			r := rig.Start(t, afterScript(t, linkFixture+hooks+c.before, words("drainit -u 7 "+c.flag+" true")...))
 			rig.Equal(t, "it starts", r.Wait() == 0, c.runs)
 			rig.Equal(t, "the hook ran", strings.Contains(r.Out.String(), "hook ran"), c.runs)
 			rig.Equal(t, "it names the link", strings.Contains(r.Err.String(), " is a link"), !c.runs)
