@@ -109,10 +109,16 @@ func (s *step) stopEach(siblings []*node, table turns) (busy bool) {
 			s.takeTurn(n, table)
 		}
 		s.visit(n)
-		outlastsAnything := n.had && n.signalHandler == process.IgnoresSignal && len(n.children) == 0
-		busy = busy || !n.waitsForItsScript() && !outlastsAnything
+		busy = busy || n.holdsUpParent()
 	}
 	return busy
+}
+
+// holdsUpParent is false for a command that ignores its signal or reads what its parent
+// writes. It may well end only when that parent does.
+func (n *node) holdsUpParent() bool {
+	ignoredIt := n.had && n.signalHandler == process.IgnoresSignal && len(n.children) == 0
+	return !ignoredIt && !n.waitsForItsScript()
 }
 
 func (s *step) takeTurn(n *node, table turns) {

@@ -26,10 +26,14 @@ func turnsBelow(wrapper *node) turns {
 
 // runLauncher stops a launcher's children, and the launcher only if it does not end with them.
 func (s *step) runLauncher(n *node) {
+	commands := n.children
+	isStopping := n.since == s.scans || slices.ContainsFunc(commands, func(c *node) bool { return c.isOwn() && c.holdsUpParent() })
+	if !isStopping {
+		commands = slices.DeleteFunc(slices.Clone(commands), func(c *node) bool { return !c.isOwn() && !c.Top })
+	}
 	switch {
-	case n.since == s.scans || slices.ContainsFunc(n.children, (*node).isOwn):
-		s.stopEach(n.children, turnsBelow(n))
-	case slices.ContainsFunc(n.children, func(c *node) bool { return !c.Top }):
+	case s.stopEach(commands, turnsBelow(n)):
+	case len(commands) < len(n.children):
 		s.move(n, preparing, launcherRestarts, clock.Never)
 	// torchrun may look for its workers' exits only every 5 s.
 	case s.now >= n.until && (n.isAsleep() && !s.snapshot.Unreaped[n.PID] || s.now >= s.order.HalfWay):
