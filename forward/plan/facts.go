@@ -174,7 +174,7 @@ func (n *node) wouldNoticeAFreeze() bool {
 // member is stopped. And under job control, bash stops waiting for a job that stops.
 func (n *node) mindsAStop() bool {
 	above := n.above()
-	return n.Group != n.Session && n.Session != n.tree.snapshot.Home || above != nil && above.known.IsBash() && n.isUnderJobControl()
+	return n.Group != n.Session && n.Session != n.tree.snapshot.Home || above != nil && above.known.IsBash() && n.leadsItsOwnGroup()
 }
 
 // waitsForItsChildren reports whether a program that is no shell only runs a command.

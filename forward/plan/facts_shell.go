@@ -106,7 +106,11 @@ func (n *node) placementOf(pipeline []*node) placement {
 
 // isUnderJobControl reports whether n's shell has given it a process group of its own, as set -m does.
 func (n *node) isUnderJobControl() bool {
-	return n.Group == n.PID && n.Group != n.Session && n.above().Group != n.Group && !n.isLauncher()
+	return n.leadsItsOwnGroup() && !n.isLauncher() // timeout makes one for itself
+}
+
+func (n *node) leadsItsOwnGroup() bool {
+	return n.Group == n.PID && n.Group != n.Session && n.above().Group != n.Group
 }
 
 // answersProbe reports whether a shell is bash, waiting for a child, with a trap. It then

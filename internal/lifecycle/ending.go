@@ -60,7 +60,7 @@ func (e Ending) isExcused() bool { return e.ExcusedCode != 0 && e.Code() == e.Ex
 // isEndedScript reports whether e is a script that drainit ended. One with no trap
 // may simply have died of the stop signal, without being paused first.
 func (e Ending) isEndedScript() bool {
-	return e.Script || e.Role == Wrapper && e.Signal != 0 && e.Sent.Has(e.Signal)
+	return e.Script || e.Role == Wrapper && e.Handler != process.OwnHandler && e.Signal != 0 && e.Sent.Has(e.Signal)
 }
 
 // history is a list of endings, newest first. It only grows at its head, so
