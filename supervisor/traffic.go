@@ -140,7 +140,7 @@ func (t *traffic) requests() lifecycle.Requests {
 		evidence := lifecycle.ServerRequests{PID: server.PID, Name: server.Name, Seen: t.watch.Err() == nil}
 		for _, port := range server.Ports {
 			evidence.Cut += losses[port].Cut
-			evidence.Streaming += losses[port].Streaming
+			evidence.Streaming += losses[port].Likely
 			evidence.Unsure += losses[port].Unsure
 			delete(losses, port) // servers may share a port, and its requests count once
 		}

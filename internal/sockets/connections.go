@@ -15,8 +15,9 @@ type Connection struct {
 	Port   Port
 	Client netip.AddrPort
 
-	// Closed means that the server will write no more.
-	Closed bool
+	// Closed means that the server will write no more, and Lingering that the client
+	// has yet to acknowledge the rest of the reply, which would vanish with the container's network.
+	Closed, Lingering bool
 	// Abandoned means that a client in this network namespace has closed its socket, so nobody awaits a reply.
 	Abandoned bool
 	// Unread means that bytes wait for the server to read them, and Unsent that some of its own have yet to leave.
@@ -44,7 +45,7 @@ type Flow struct {
 }
 
 // Open reports whether a client could lose data if the server died now.
-func (c Connection) Open() bool { return !c.Abandoned && (!c.Closed || c.Unsent) }
+func (c Connection) Open() bool { return !c.Abandoned && (!c.Closed || c.Lingering) }
 
 // Silence returns the time since data last went either way.
 func (c Counters) Silence() time.Duration { return min(c.Sent.Since, c.Received.Since) }
@@ -138,8 +139,8 @@ func (s socket) connection() Connection {
 		c.Unread, c.Unsent = s.unread > 0, s.notSent > 0
 	case closeWait:
 		c.Unread, c.Unsent = s.unread > 1, s.notSent > 0
-	default: // the rest of the reply would vanish with the container's network
-		c.Closed, c.Unsent = true, s.queued > 1
+	default:
+		c.Closed, c.Lingering, c.Unsent = true, s.queued > 1, s.notSent > 1
 	}
 	return c
 }

@@ -10,6 +10,8 @@ const (
 	// smallestMessage is the size below which a segment is taken for a control frame,
 	// and not a request or a reply. The largest of those is an HTTP/2 PING inside TLS 1.3.
 	smallestMessage = 40
+	// smallestGoodbye is the size of HTTP/2's GOAWAY. TLS's close_notify is a little larger.
+	smallestGoodbye = 17
 	// delayedAck is how long the kernel may take to acknowledge a request by itself, with a margin over its 40 ms.
 	delayedAck = 100 * time.Millisecond
 	// latestAck is the longest that any client delays an ACK. A later one answers a keep-alive probe.
@@ -43,10 +45,13 @@ type connection struct {
 	longestGap  time.Duration // between them
 	lastWasData bool          // the server's last write was no control frame
 
-	awaited  bool // the wait is for its current request
-	counted  bool // as waited for
-	exchange bool // a request of its has been seen in flight since the stop signal
-	settled  bool // its fate is known
+	alternating bool // in the last tie, an unanswered request was followed by one reply for each new request
+	onlyGoodbye bool // after the signal, all that the server said to a request was of the size of a goodbye
+
+	awaited   bool // the wait is for its current request
+	counted   bool // as waited for
+	askedLate bool // a request of its has been seen in flight since the stop signal
+	settled   bool // its fate is known
 }
 
 // speech is what one side has sent since the last scan.
@@ -70,12 +75,14 @@ func speechOf(before, after sockets.Flow) speech {
 }
 
 // lastSpeaker decides from one scan alone.
-func lastSpeaker(c sockets.Counters) turn {
+func lastSpeaker(c sockets.Connection) turn {
 	switch sent := c.Sent.Since; {
 	case c.Received.Since < sent:
 		return unanswered
 	case c.Received.Since > sent:
 		return answered
+	case c.Closed: // the server's FIN, and its ACK, have overwritten what the next case reads
+		return tied
 	// The client's data would have acknowledged the server's, had it come second.
 	case c.Unacked, c.SinceAck < sent && sent-c.SinceAck <= latestAck:
 		return answered
@@ -89,11 +96,13 @@ func (c *connection) observe(now time.Duration, next sockets.Connection, signall
 	client, server := speechOf(c.Received, next.Received), speechOf(c.Sent, next.Sent)
 	movedAt := now - next.Silence()
 	if server != nothing {
-		c.lastWasData = server == message
-		if c.writes > 0 {
-			c.longestGap = max(c.longestGap, movedAt-c.movedAt)
-		}
-		c.writes++
+		size := next.Sent.Bytes - c.Sent.Bytes
+		c.onlyGoodbye = signalled && (c.turn == unanswered || client == message) && smallestGoodbye <= size && size < smallestMessage
+		c.noteWrite(movedAt, server)
+	}
+	if client != nothing {
+		c.heardAt = now - next.Received.Since
+		c.alternating = c.turn == unanswered && client == message && next.Received.Segments-c.Received.Segments >= next.Sent.Segments-c.Sent.Segments
 	}
 	// A client acknowledges a reply with WINDOW_UPDATE, and a server's goodbye with one of its own.
 	// But a gRPC call also ends in a control frame, the answer to the server's PING, and is then still unanswered.
@@ -104,10 +113,7 @@ func (c *connection) observe(now time.Duration, next sockets.Connection, signall
 	case client != nothing && server == nothing:
 		c.turn = unanswered
 	case client != nothing, c.turn == tied:
-		c.turn = lastSpeaker(next.Counters)
-	}
-	if client != nothing {
-		c.heardAt = now - next.Received.Since
+		c.turn = lastSpeaker(next)
 	}
 	if client != nothing && first || client == message && (c.replied || server == message) {
 		c.beginRequest()
@@ -116,7 +122,14 @@ func (c *connection) observe(now time.Duration, next sockets.Connection, signall
 		c.replied = true
 	}
 	c.Connection, c.movedAt = next, movedAt
-	c.exchange = c.exchange || signalled && (client == message || c.isUnanswered())
+	c.askedLate = c.askedLate || signalled && (client == message || c.isUnanswered())
+}
+
+func (c *connection) noteWrite(at time.Duration, what speech) {
+	if c.writes > 0 {
+		c.longestGap = max(c.longestGap, at-c.movedAt)
+	}
+	c.writes, c.lastWasData = c.writes+1, what == message
 }
 
 func (c *connection) beginRequest() {
@@ -125,7 +138,7 @@ func (c *connection) beginRequest() {
 
 // needsTieBreak reports whether the kernel's ping-pong bit would now tell who spoke last.
 func (c *connection) needsTieBreak() bool {
-	return c.turn == tied && !c.Closed && c.Silence() >= delayedAck
+	return c.turn == tied && c.Open() && !c.Closed && c.Silence() >= delayedAck
 }
 
 func (c *connection) breakTie(interactive bool) {
@@ -142,6 +155,15 @@ func (c *connection) isRecent(now time.Duration) bool { return now-c.movedAt < c
 // isStreaming reports whether a reply is still being written, piece by piece or to a slow reader.
 func (c *connection) isStreaming(now time.Duration) bool {
 	return c.Unsent || c.writes >= streamWrites && c.isRecent(now) && now-c.movedAt <= 2*c.longestGap+delayedAck
+}
+
+// mayEndInHandshake reports whether the server's last write may have been TLS's session ticket or
+// HTTP/2's SETTINGS, which can follow the first request. A few requests with prompt replies look
+// the same, so this is no reason to wait, only not to claim that nothing was in flight.
+func (c *connection) mayEndInHandshake() bool {
+	const fewestSegments, mostSegments, longestRequest = 3, 8, time.Minute
+	return fewestSegments <= c.Received.Segments && c.Received.Segments <= mostSegments &&
+		c.Received.Since-c.Sent.Since < delayedAck && c.Silence() < longestRequest
 }
 
 // isBusy reports whether a request is, or may be, in flight. Without counters, any open connection may have one.

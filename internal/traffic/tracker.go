@@ -6,6 +6,14 @@ import (
 	"github.com/drainit/drainit/internal/sockets"
 )
 
+// A connection that its client resets leaves the kernel's table at once, but is reported only when the
+// server closes it. The stop has not cut that one. It is recognised by its ID for lateReport, and after
+// that by having been silent since before the signal, which the kernel tells to within a longestTick.
+const (
+	lateReport  = time.Second
+	longestTick = 10 * time.Millisecond
+)
+
 // Policy is what is known of the server on a port.
 type Policy struct {
 	// Wait means that the stop signal waits for its requests.
@@ -25,7 +33,7 @@ func (p Policy) recently() time.Duration {
 
 // Losses count a port's connections by their state when the server closed them.
 // lifecycle.ServerRequests says what each count means for the outcome.
-type Losses struct{ Cut, Streaming, Unsure int }
+type Losses struct{ Cut, Likely, Unsure int }
 
 // tracker follows the connections to the service's ports through a stop. It does no I/O.
 type tracker struct {
@@ -34,6 +42,7 @@ type tracker struct {
 	scans       int
 
 	signalled bool // from then on, each close has a fate
+	signalAt  time.Duration
 	reported  bool // the kernel reports each close
 	losses    map[sockets.Port]Losses
 }
@@ -65,7 +74,10 @@ func (t *tracker) observe(now time.Duration, all []sockets.Connection) {
 	for id, c := range t.connections {
 		if t.isMissing(c) && !t.reported {
 			t.vanished(now, c)
-			delete(t.connections, id)
+			c.Abandoned = true
+			if !c.Counted || now-c.movedAt > lateReport {
+				delete(t.connections, id)
+			}
 		}
 	}
 }
@@ -74,16 +86,18 @@ func (t *tracker) observe(now time.Duration, all []sockets.Connection) {
 func (t *tracker) isMissing(c *connection) bool { return c.scan != t.scans }
 
 // signal marks the stop signal. If reported is true, closed will be called for each connection.
-func (t *tracker) signal(reported bool) {
-	t.signalled, t.reported = true, reported
+func (t *tracker) signal(now time.Duration, reported bool) {
+	t.signalled, t.signalAt, t.reported = true, now, reported
 	for _, c := range t.connections {
-		c.exchange = c.isUnanswered()
+		c.askedLate = c.isUnanswered()
 	}
 }
 
 // closed takes in the kernel's last report on a connection.
 func (t *tracker) closed(now time.Duration, last sockets.Connection) {
-	if _, watched := t.policies[last.Port]; !watched {
+	_, watched := t.policies[last.Port]
+	resetEarlier := t.connections[last.ID] == nil && now-last.Silence() < t.signalAt-longestTick
+	if !watched || resetEarlier {
 		return
 	}
 	c := t.find(last)
@@ -114,12 +128,13 @@ func (t *tracker) settle(now time.Duration, c *connection) {
 	case c.settled, c.Abandoned, !t.signalled:
 	case c.isUnanswered():
 		losses.Cut++
+	case c.policy.Finishes:
+	case c.isStreaming(now), c.onlyGoodbye, c.turn == tied && c.alternating:
+		losses.Likely++
 	case c.turn == tied, !c.Counted:
 		losses.Unsure++
-	case c.policy.Finishes:
-	case c.isStreaming(now):
-		losses.Streaming++
-	case c.isRecent(now) && c.Sent.Bytes > 0 && !c.exchange: // a reply that is over, or a stream in its first pause
+	case c.askedLate: // it was answered after the signal
+	case c.isRecent(now) && c.Sent.Bytes > 0, c.mayEndInHandshake(): // a recent reply may be a stream in its first pause
 		losses.Unsure++
 	}
 	c.settled, t.losses[c.Port] = true, losses

@@ -117,8 +117,8 @@ func (w *Watch) Signal() {
 		_ = w.loop.Watch(closings.FD(), poll.Readable, func() { closings.Read(w.closed) })
 	}
 	w.scan()
+	w.tracker.signal(w.loop.Now(), w.closings != nil)
 	w.breakTies() // the server's exit would take the answer with it
-	w.tracker.signal(w.closings != nil)
 	w.timer.NoLaterThan(w.loop.Now() + idleInterval)
 }
 

@@ -30,6 +30,7 @@ var (
 //	ack, ping   a control frame from the client or from the server
 //	block       the server has more to send than the client will take
 //	abandon     a local client closes its socket
+//	abort       the client resets the connection, which leaves the table
 //	close       the server closes, and the kernel frees the socket
 //	reset       the same, for one that was never accepted
 type world struct {
@@ -47,10 +48,10 @@ type act struct {
 
 type script struct {
 	sockets.Connection
-	acts               []act
-	sentAt, receivedAt time.Duration
-	exists, gone       bool
-	serverSpokeLast    bool
+	acts                  []act
+	sentAt, receivedAt    time.Duration
+	exists, aborted, gone bool
+	serverSpokeLast       bool
 }
 
 func newWorld(t *testing.T, policy Policy, connections ...string) *world {
@@ -98,6 +99,8 @@ func (s *script) play(a act) {
 		s.Unsent = true
 	case "abandon":
 		s.Abandoned = true
+	case "abort":
+		s.aborted = true
 	case "close", "reset":
 		s.gone = true
 	default:
@@ -129,7 +132,7 @@ func (w *world) scan() {
 				w.closed(w.now, w.shown(s, s.acts[0].verb == "close"))
 			}
 		}
-		if s.exists && !s.gone {
+		if s.exists && !s.aborted && !s.gone {
 			all = append(all, w.shown(s, !w.uncounted))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -201,7 +202,7 @@ func TestIdleConnectionsAreNeitherAwaitedNorCut(t *testing.T) {
 	connect(t, "127.0.0.1:"+app) // never used
 	for i := range 50 {
 		client := connect(t, "127.0.0.1:"+app)
-		for range 1 + i%5 {
+		for range []int{1, 2, 20}[i%3] { // 3 to 8 look like a TLS handshake, and give "unknown"
 			client.send("")
 			client.served()
 		}
@@ -209,6 +210,23 @@ func TestIdleConnectionsAreNeitherAwaitedNorCut(t *testing.T) {
 	r.Stops(143)
 	rig.Equal(t, "result", resultOf(t, r), result{"drained", 0, 0})
 	r.Err.Lacks(`"severity":"WARNING"`)
+}
+
+// The kernel reports such a connection only when the server closes it, which here is after the signal.
+func TestRequestThatItsClientResetIsNotCut(t *testing.T) {
+	t.Parallel()
+	r, app := serving(t, rig.Setup{}, plainServer)
+	client := connect(t, "127.0.0.1:"+app)
+	client.send("wait=1h")
+	r.Out.Await("slow request")
+	r.Signal(syscall.SIGTERM)
+	r.Err.Await("still_waiting")
+	if tcp, is := client.Conn.(*net.TCPConn); is {
+		rig.Must(t, tcp.SetLinger(0))
+	}
+	rig.Must(t, client.Close())
+	r.Exits(143)
+	rig.Equal(t, "result", resultOf(t, r), result{"drained", 1, 0})
 }
 
 // The old request would hold the signal back for half an hour.
@@ -267,10 +285,15 @@ func TestServerThatAnswersJustBeforeItExitsCutsNothing(t *testing.T) {
 	t.Parallel()
 	for round := range rounds(20) {
 		r, app := serving(t, rig.Setup{}, gracefulServer, "--drain-connections", "none")
-		reply := rig.GetLater(app, fmt.Sprintf("/until-stopped?wait=%dms", round%4))
+		client := connect(t, "127.0.0.1:"+app)
+		for range 20 * (round % 2) { // after those, the client delays its ACKs
+			client.send("")
+			client.served()
+		}
+		client.write(fmt.Sprintf("GET /until-stopped?wait=%dms HTTP/1.1\r\nHost: x\r\n\r\n", round%5))
 		r.Out.Await("slow request")
 		r.Stops(0)
-		rig.Equal(t, "reply", rig.Receive(t, "the reply", reply).Body, "served")
+		client.served()
 		rig.Equal(t, "result", resultOf(t, r), result{"clean", 0, 0})
 	}
 }
