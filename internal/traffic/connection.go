@@ -34,6 +34,7 @@ type connection struct {
 	sockets.Connection
 	policy Policy
 	scan   int // the last that showed it
+	seenAt time.Duration
 
 	turn    turn
 	replied bool          // the current request has had some of its reply
@@ -102,7 +103,8 @@ func (c *connection) observe(now time.Duration, next sockets.Connection, signall
 	}
 	if client != nothing {
 		c.heardAt = now - next.Received.Since
-		c.alternating = c.turn == unanswered && client == message && next.Received.Segments-c.Received.Segments >= next.Sent.Segments-c.Sent.Segments
+		wasWaiting := c.turn == unanswered || c.turn == tied && c.alternating
+		c.alternating = wasWaiting && client == message && next.Received.Segments-c.Received.Segments >= next.Sent.Segments-c.Sent.Segments
 	}
 	// A client acknowledges a reply with WINDOW_UPDATE, and a server's goodbye with one of its own.
 	// But a gRPC call also ends in a control frame, the answer to the server's PING, and is then still unanswered.

@@ -65,7 +65,7 @@ func (t *tracker) observe(now time.Duration, all []sockets.Connection) {
 	t.scans++
 	for _, seen := range all {
 		c := t.find(seen)
-		c.scan = t.scans
+		c.scan, c.seenAt = t.scans, now
 		c.observe(now, seen, t.signalled)
 		if !c.Open() {
 			t.settle(now, c)
@@ -75,7 +75,7 @@ func (t *tracker) observe(now time.Duration, all []sockets.Connection) {
 		if t.isMissing(c) && !t.reported {
 			t.vanished(now, c)
 			c.Abandoned = true
-			if !c.Counted || now-c.movedAt > lateReport {
+			if !c.Counted || now-c.seenAt > lateReport {
 				delete(t.connections, id)
 			}
 		}

@@ -117,13 +117,6 @@ func TestRequestsThatAreHardToSeeFinish(t *testing.T) {
 			c.send("wait=6s")
 			time.Sleep(4200 * time.Millisecond)
 		}},
-		"in the same tick as the last reply": {plainServer, nil, func(c keepAlive) {
-			for range 20 {
-				c.send("")
-				c.served()
-			}
-			c.send("wait=3s")
-		}},
 	} {
 		parallel(t, name, func(t *testing.T) {
 			r, app := serving(t, rig.Setup{}, c.script, c.flags...)
@@ -136,6 +129,36 @@ func TestRequestsThatAreHardToSeeFinish(t *testing.T) {
 			rig.Equal(t, "outcome", resultOf(t, r).Outcome, "drained")
 		})
 	}
+}
+
+// On loopback a reply and the next request nearly always share a kernel tick, so only the ping-pong bit
+// tells these two kinds apart. To take an idle one for a request would hold the stop for half an hour.
+func TestRequestsInATieAreToldFromIdleConnections(t *testing.T) {
+	t.Parallel()
+	r, app := serving(t, rig.Setup{}, plainServer)
+	var busy []keepAlive
+	for i := range 20 {
+		client := connect(t, "127.0.0.1:"+app)
+		if i%2 == 0 { // a new connection acknowledges at once, which leaves no other clue
+			client.send("")
+			client.served()
+			continue
+		}
+		for range 20 {
+			client.send("")
+			client.served()
+		}
+		client.send("wait=1h")
+		busy = append(busy, client)
+	}
+	r.Out.AwaitCount("slow request", len(busy))
+	r.Signal(syscall.SIGTERM)
+	r.Err.Await(fmt.Sprintf("%d connections on port %s", len(busy), app))
+	for _, client := range busy {
+		rig.Must(t, client.Close())
+	}
+	r.Exits(143)
+	rig.Equal(t, "result", resultOf(t, r), result{"drained", len(busy), 0})
 }
 
 // keyPair writes httptest's certificate and key to a file, and returns a configuration that trusts them.

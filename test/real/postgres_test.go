@@ -49,7 +49,7 @@ func TestPostgreSQLWithAnIdleClientShutsDownCleanly(t *testing.T) {
 	p.Stops(0)
 	p.Err.Has("smart shutdown request", "fast shutdown request", "database system is shut down")
 	if elapsed := p.Event("shutdown_complete").Elapsed; elapsed < 7500 {
-		t.Errorf("the client was cut after %d ms, before three quarters of the window", elapsed)
+		t.Errorf("the client was cut after %d ms, before three quarters of the grace period", elapsed)
 	}
 	rig.Equal(t, "state", regexp.MustCompile(`cluster state: +(.*)`).FindStringSubmatch(run(t, p.dir, p.bin+"/pg_controldata", "data"))[1], "shut down")
 }

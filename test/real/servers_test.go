@@ -33,6 +33,13 @@ def application(environ, start):
 `
 )
 
+var tomcatFiles = map[string]string{
+	"webapps/ROOT/index.jsp": slowJSP, "temp/empty": "",
+	"conf/server.xml": `<Server port="-1"><Service name="s"><Connector port="8000"/><Engine name="e" defaultHost="h"><Host name="h"/></Engine></Service></Server>`,
+	"conf/web.xml": `<web-app><servlet><servlet-name>jsp</servlet-name><servlet-class>org.apache.jasper.servlet.JspServlet</servlet-class></servlet>
+				<servlet-mapping><servlet-name>jsp</servlet-name><url-pattern>*.jsp</url-pattern></servlet-mapping></web-app>`,
+}
+
 // server is a program that has a graceful signal, and that SIGTERM would cut short.
 type server struct {
 	section, program, configPath string
@@ -176,12 +183,7 @@ func TestApplicationServersFinishASlowRequest(t *testing.T) {
 		"unicorn":              {"unicorn", nil, files{"config.ru": slowRuby}, syscall.SIGTERM, 0},
 		"php -S":               {"php -S", nil, files{"index.php": slowPHP}, syscall.SIGTERM, 143},
 		"Python's http.server": {"", words{"--", "/usr/bin/python3", "-c", "import app, wsgiref.simple_server as s; s.make_server('', 8000, app.application).serve_forever()"}, python, syscall.SIGTERM, 143},
-		"Tomcat": {"Tomcat", nil, files{
-			"webapps/ROOT/index.jsp": slowJSP, "temp/empty": "",
-			"conf/server.xml": `<Server port="-1"><Service name="s"><Connector port="8000"/><Engine name="e" defaultHost="h"><Host name="h"/></Engine></Service></Server>`,
-			"conf/web.xml": `<web-app><servlet><servlet-name>jsp</servlet-name><servlet-class>org.apache.jasper.servlet.JspServlet</servlet-class></servlet>
-				<servlet-mapping><servlet-name>jsp</servlet-name><url-pattern>*.jsp</url-pattern></servlet-mapping></web-app>`,
-		}, syscall.SIGTERM, 143},
+		"Tomcat":               {"Tomcat", nil, tomcatFiles, syscall.SIGTERM, 143},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -297,6 +299,47 @@ signal.signal(signal.SIGTERM, stop); print("ready"); time.sleep(3600)`
 			r.Signal(c.signal)
 			r.Exits(0)
 			r.Out.Has("got TERM", "done")
+		})
+	}
+}
+
+// Tomcat exits 143 after its shutdown hook, whether or not it dropped a request.
+func TestOutcomeOfTomcatWhenTheWaitRunsOut(t *testing.T) {
+	t.Parallel()
+	dir, port := rig.Dir(t), rig.Port()
+	for name, text := range tomcatFiles {
+		rig.WriteFile(t, dir, name, strings.NewReplacer("8000", port, "sleep(3000)", "sleep(1000000)").Replace(text), 0o644)
+	}
+	r := rig.Start(t, rig.Spec{Dir: dir, Env: words{"CATALINA_BASE=" + dir}, Args: words{rig.Need(t, "/usr/share/tomcat10/bin/catalina.sh"), "run"}})
+	rig.AwaitStatus(t, port, "/missing", 404)
+	reply := rig.GetLater(port, "/index.jsp")
+	awaitBegun(t, dir)
+	r.Stops(143)
+	rig.Equal(t, "the client was served", rig.Receive(t, "the reply", reply).Body == "served", false)
+	rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "cut")
+	r.Err.Has(`"requests_waited":1,"requests_cut":1`)
+}
+
+// nginx finishes its own requests, but the server behind it does not, and has no TCP port to watch.
+func TestUnknownServerOnAUnixSocketFinishesThroughItsProxy(t *testing.T) {
+	t.Parallel()
+	rig.NeedRoot(t)
+	rig.Need(t, "nginx")
+	for query, outcome := range map[string]string{"wait=3s": "drained", "wait=1h": "cut"} {
+		t.Run(outcome, func(t *testing.T) {
+			t.Parallel()
+			dir, port := rig.Dir(t), rig.Port()
+			rig.WriteFile(t, dir, "nginx.conf", "user root; pid pid; error_log stderr; events {} http { access_log off; "+
+				"server { listen 127.0.0.1:"+port+"; location / { proxy_pass http://unix:"+dir+"/s; } } }", 0o644)
+			r := rig.Start(t, rig.Spec{Dir: dir, Args: words{"-t", "14s", "--", "sh", "-c",
+				"(nginx -p . -c nginx.conf -g 'daemon off;' &); exec puppet serve ./s"}})
+			r.Out.Await("serving")
+			awaitPort(t, port)
+			reply := rig.GetLater(port, "/?"+query)
+			r.Out.Await("slow request")
+			r.Stops(143)
+			rig.Equal(t, "served", rig.Receive(t, "the reply", reply).Body == "served", outcome == "drained")
+			rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, outcome)
 		})
 	}
 }
