@@ -36,7 +36,32 @@ func (v *View) Servers() []Server {
 	found := slices.DeleteFunc(plan.NewSurvey(snapshot, v.options.plan()).Servers(), func(s plan.Server) bool {
 		return s.Unreadable && s.Start != 0 && !procfs.Alive(s.ID) // it has only just exited
 	})
-	return serversOf(found, listeners)
+	return withoutPrivatePorts(serversOf(found, listeners), snapshot.Processes)
+}
+
+// withoutPrivatePorts drops the ports on which the service only talks to itself, as the ranks of a
+// torch.distributed job do. The kernel chooses such a port, and nobody answers the last message on it.
+func withoutPrivatePorts(servers []Server, processes []process.Process) []Server {
+	const firstEphemeralPort = 32768
+	var ephemeral []sockets.Port
+	for _, server := range servers {
+		if len(server.Ports) > 0 && !server.Wait { // a proxy such as nginx, whose requests are awaited only at its backend
+			return servers
+		}
+		ephemeral = append(ephemeral, slices.DeleteFunc(slices.Clone(server.Ports), func(p sockets.Port) bool { return p < firstEphemeralPort })...)
+	}
+	if ephemeral == nil {
+		return servers
+	}
+	clients := sockets.Clients(ephemeral)
+	own := sync.OnceValue(func() map[uint64]bool { return procfs.Sockets(processes) })
+	isPrivate := func(port sockets.Port) bool {
+		return len(clients[port]) > 0 && !slices.ContainsFunc(clients[port], func(inode uint64) bool { return inode == 0 || !own()[inode] })
+	}
+	for i := range servers {
+		servers[i].Ports = slices.DeleteFunc(servers[i].Ports, isPrivate)
+	}
+	return servers
 }
 
 // serversOf matches the processes that listen with the TCP listeners.

@@ -140,12 +140,12 @@ func (t *traffic) requests() lifecycle.Requests {
 		evidence := lifecycle.ServerRequests{PID: server.PID, Name: server.Name, Seen: t.watch.Err() == nil}
 		for _, port := range server.Ports {
 			evidence.Cut += losses[port].Cut
-			evidence.Streaming += losses[port].Likely
+			evidence.Likely += losses[port].Likely
 			evidence.Unsure += losses[port].Unsure
 			delete(losses, port) // servers may share a port, and its requests count once
 		}
 		if server.Proxied { // the proxy answers for it with an error, which looks like any other reply
-			evidence.Streaming = t.inFlightAtSignal
+			evidence.Likely = t.inFlightAtSignal
 		}
 		if server.Proxied || len(server.Ports) > 0 {
 			requests.Servers = append(requests.Servers, evidence)

@@ -89,12 +89,12 @@ func (j judge) verdict(e Ending) Verdict {
 	server, _ := j.requests.Server(e.PID)
 	v.RequestsCut = server.Cut
 	if e.Signal != 0 && !e.Reraises || j.died(e) && !e.acted() {
-		v.RequestsCut += server.Streaming
+		v.RequestsCut += server.Likely
 	}
 	switch {
 	case v.RequestsCut > 0 && v.Outcome() <= Cut:
 		v.Reason = RequestsCut
-	case server.Streaming > 0 && v.Outcome() < Unknown:
+	case server.Likely > 0 && v.Outcome() < Unknown:
 		v.Reason = ReplyInDoubt
 	}
 	return v

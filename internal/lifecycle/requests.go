@@ -18,10 +18,10 @@ type ServerRequests struct {
 	Seen bool
 	// Cut counts the requests that had no reply when the server closed their connections.
 	Cut int
-	// Streaming counts the replies that it was still writing when it closed their
-	// connections. They were cut if it died of a signal. If it exited by itself, they may have been complete.
-	// For a server behind a proxy, it counts the proxy's requests in flight at the stop signal.
-	Streaming int
+	// Likely counts those that seemed to be in flight, such as a reply that it was still writing. They
+	// are taken for cut if it died of a signal. If it exited by itself, they may have been complete.
+	// For a server behind a proxy, these are the proxy's requests in flight at the stop signal.
+	Likely int
 	// Unsure counts the connections that were probably idle, though the kernel could not prove it.
 	Unsure int
 }
@@ -37,4 +37,4 @@ func (r Requests) Server(pid int) (ServerRequests, bool) {
 }
 
 // Drained reports whether it is certain that the server had no request in flight when it went.
-func (s ServerRequests) Drained() bool { return s.Seen && s.Cut+s.Streaming+s.Unsure == 0 }
+func (s ServerRequests) Drained() bool { return s.Seen && s.Cut+s.Likely+s.Unsure == 0 }

@@ -24,6 +24,10 @@ type Closings struct {
 
 // SubscribeToClosings starts the reports.
 func SubscribeToClosings() (*Closings, error) {
+	// A kernel that lacks its tcp_diag module accepts the subscription and then reports nothing.
+	if err := new(Table).dump(0, func(socket) {}); err != nil {
+		return nil, err
+	}
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return nil, err

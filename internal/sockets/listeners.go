@@ -1,7 +1,9 @@
 package sockets
 
 import (
+	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -45,4 +47,24 @@ func parseUnixListeners(table string) []Listener {
 		}
 	}
 	return found
+}
+
+// Clients returns, for each of the ports, the inodes of the sockets that are connected to
+// it. That of a client outside this network namespace is zero. Without sock_diag it finds none.
+func Clients(ports []Port) map[Port][]uint64 {
+	var served []socket
+	inodes := map[Endpoints]uint64{}
+	_ = new(Table).dump(1<<established, func(s socket) {
+		if slices.Contains(ports, s.local) {
+			served = append(served, s)
+		}
+		if slices.Contains(ports, s.remote) {
+			inodes[Endpoints{s.remote, netip.AddrPortFrom(s.localIP, uint16(s.local))}] = uint64(s.inode)
+		}
+	})
+	clients := map[Port][]uint64{}
+	for _, s := range served {
+		clients[s.local] = append(clients[s.local], inodes[s.connection().Endpoints()])
+	}
+	return clients
 }

@@ -351,6 +351,25 @@ func TestRequestsThatAreNotTheServicesAreIgnored(t *testing.T) {
 	}
 }
 
+// The ports are above any that the kernel gives to a client, so no other test can be using them.
+func TestServiceThatTalksToItselfOnAnEphemeralPortIsSignalledAtOnce(t *testing.T) {
+	t.Parallel()
+	const script = `until drainit probe --check-timeout 1h "http://127.0.0.1:$0/?wait=1h" 2>/dev/null; do sleep 0.05; done &
+		exec puppet serve -abrupt :$0`
+	r := rig.Drain(t, "-t", "1h", "sh", "-c", script, "61001")
+	r.Out.Await("slow request")
+	r.Signal(syscall.SIGTERM)
+	r.Out.Await("stopping")
+
+	// With a client from outside, it is a server like any other. gRPC's usual port is in that range.
+	r = rig.Drain(t, "puppet", "serve", ":61002")
+	r.Out.Await("serving")
+	reply := rig.GetLater("61002", "/?wait=2s")
+	r.Out.Await("slow request")
+	r.Stops(143)
+	rig.Equal(t, "reply", rig.Receive(t, "the reply", reply).Body, "served")
+}
+
 // Without sock_diag, as in gVisor, an idle connection looks like a slow request.
 func TestRequestsWithoutSockDiag(t *testing.T) {
 	t.Parallel()
