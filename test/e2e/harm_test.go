@@ -3,6 +3,7 @@ package e2e
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/drainit/drainit/test/oracle"
 	"github.com/drainit/drainit/test/rig"
@@ -38,6 +39,7 @@ func TestNoHarmIdleChildOfAParentThatLeftIsSignalledAtOnce(t *testing.T) {
 	result := oracle.Runtime{}.Check(t, oracle.Container{
 		Command: strings.Fields("puppet watcher -abandons -delay 1s " + oracle.Worker),
 		Journal: [][]string{oracle.Drains("worker", "TERM"), {"parent ready", "parent stopping", "worker got TERM"}},
+		Age:     time.Second, // by which the worker is idle
 	})
 	rig.Equal(t, "exit code", result.Exit, 0)
 }

@@ -78,11 +78,11 @@ child.join()`,
 // Python shows a handler only when the program has set one.
 func TestNoHarmLateWorkerWithItsOwnHandlerIsSignalledByHalfWay(t *testing.T) {
 	t.Parallel()
+	const gracePeriod = 14 * time.Second
 	containers := oracle.ForShells(everyShell(t), func(shell oracle.Shell) []oracle.Container {
 		return []oracle.Container{{
 			Name: "the script ignores the signal", Age: 2 * time.Second, Journal: [][]string{append(oracle.Drains("worker", "TERM"), "cleaned")},
-			// Half-way is then at 7 s, which is sooner than Check allows.
-			Flags: words{"--timeout", "14s"},
+			Flags: words{"--timeout", gracePeriod.String()},
 			Files: map[string]string{
 				"start.sh":  shell.Script("trap '' TERM", "sleep 4", rig.Need(t, debianPython)+" worker.py", "echo cleaned >> journal"),
 				"worker.py": pythonWork + "work(lambda: None)",
@@ -90,7 +90,11 @@ func TestNoHarmLateWorkerWithItsOwnHandlerIsSignalledByHalfWay(t *testing.T) {
 		}}
 	})
 	oracle.Each(t, 4, containers, func(t *testing.T, c oracle.Container) {
-		rig.Equal(t, "exit code", oracle.Runtime{}.Check(t, c).Exit, 0)
+		result := oracle.Runtime{}.Check(t, c)
+		rig.Equal(t, "exit code", result.Exit, 0)
+		if result.FirstSignal >= gracePeriod*3/4 { // the next time at which drainit acts
+			t.Errorf("the worker had its signal after %v", result.FirstSignal)
+		}
 	})
 }
 
@@ -115,6 +119,7 @@ func TestNoHarmIdleChildOfAPythonThatLeftIsSignalledAtOnce(t *testing.T) {
 	savedPromptly(t, oracle.Container{
 		Command: strings.Fields(rig.Need(t, debianPython) + " parent.py " + oracle.Worker),
 		Journal: [][]string{oracle.Drains("worker", "TERM")},
+		Age:     time.Second, // by which the worker is idle
 		Files: map[string]string{"parent.py": `import signal, subprocess, sys, time
 signal.signal(signal.SIGTERM, lambda *_: (time.sleep(1), sys.exit(0)))
 subprocess.Popen(sys.argv[1:]).wait()`},

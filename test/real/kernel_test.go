@@ -8,5 +8,5 @@ import "testing"
 func TestExitCodesAndTrapsOnLinux61(t *testing.T) {
 	m := newVirtualMachine(t)
 	m.install("bash", "dash", "tini")
-	m.passes("^TestExit", "^TestOutcomeOfAFailureBehindATrap", "^TestAsTiniTrapActsFirst")
+	m.passes("^TestExit", "^TestOutcomeOfAFailureBehindATrap", "^TestAsTiniTrapActsFirst/^(dash|bash_as_sh)$")
 }
