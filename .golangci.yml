@@ -64,8 +64,8 @@ linters:
         no-io:
           list-mode: strict
           files:
-            - ${base-path}/forward/{plan,known}/**
-            - ${base-path}/internal/{clock,exit,lifecycle,process,shellwords,sigset}/**
+            - ${base-path}/forward/plan/**
+            - ${base-path}/internal/{clock,exit,known,lifecycle,process,shellwords,sigset}/**
             - '!$test'
           allow:
             - bytes$
@@ -83,7 +83,7 @@ linters:
             - unicode/utf8$
             - syscall$ # for its signals; see forbidigo
             - time$ # for Duration
-            - github.com/drainit/drainit/forward/known$
+            - github.com/drainit/drainit/internal/known$
             - github.com/drainit/drainit/internal/clock$
             - github.com/drainit/drainit/internal/exit$
             - github.com/drainit/drainit/internal/process$
@@ -120,7 +120,7 @@ linters:
     rules:
       # It does not read assembly.
       - {path: internal/boot/, linters: [unused]}
-      - {path-except: '^(forward/(plan|known)|internal/(clock|exit|lifecycle|process|shellwords|sigset))/', linters: [forbidigo]}
+      - {path-except: '^(forward/plan|internal/(clock|exit|known|lifecycle|process|shellwords|sigset))/', linters: [forbidigo]}
       - {path: _test\.go$, linters: [forbidigo]}
 formatters:
   enable:

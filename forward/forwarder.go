@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/internal/boot"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/forward/plan"
 	"github.com/drainit/drainit/internal/exit"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"

@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/drainit/drainit/forward/known"
 	"github.com/drainit/drainit/forward/plan"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sockets"
 	"github.com/drainit/drainit/internal/traffic"

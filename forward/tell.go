@@ -3,7 +3,7 @@ package forward
 import (
 	"syscall"
 
-	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
 )

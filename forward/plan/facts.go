@@ -6,7 +6,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/sigset"
 )

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/process"
 )
 

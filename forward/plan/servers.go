@@ -5,7 +5,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/process"
 )
 

@@ -2,7 +2,6 @@
 package process
 
 import (
-	"slices"
 	"syscall"
 	"time"
 
@@ -105,8 +104,3 @@ type Details interface {
 	Sockets(Process) []uint64
 	Listeners(Process) []uint64
 }
-
-var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "ksh93", "mksh", "hush", "yash"}
-
-// IsShell reports whether program is the name of a POSIX shell.
-func IsShell(program string) bool { return slices.Contains(shells, program) }

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/drainit/drainit/forward/known"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/procfs"
 )
 
