@@ -38,7 +38,7 @@ endif
 TEST := $(GO) test -count=1 -timeout 30m
 UNITS := $$($(GO) list ./... | grep -v -e /test/ -e /examples/)
 
-.PHONY: build install demo example test test-real test-cluster test-race test-builds cover soak fuzz lint vuln docs bench dist clean
+.PHONY: build install demo example quick test test-real test-cluster test-race test-builds cover soak fuzz lint vuln docs bench dist clean
 
 build:
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(GOARCH) \
@@ -54,6 +54,11 @@ demo: build
 # Puts what Dockerfile.example copies into bin. BUSYBOX must be a static build.
 example: build
 	cp '$(or $(BUSYBOX),/bin/busybox)' '$(dir $(BIN))busybox'
+
+# What to run while you work: the unit tests, and the stops that must go as well as under tini.
+quick:
+	$(TEST) $(UNITS)
+	$(TEST) ./test/oracle ./test/e2e -run '^Test(GeneratedContainers|AsTini|NoHarm|Exit|Usage)'
 
 test:
 	$(TEST) ./...
@@ -96,6 +101,7 @@ cover:
 soak:
 	TEST_ROUNDS=200 $(TEST) -v ./test/e2e -run '^Test(Fault(TaskLimit|EarlyStop)|UserDropLosesNoStopRequest)'
 	TEST_TREES=1000 $(TEST) -timeout 2h ./test/e2e -run '^TestGeneratedTrees$$'
+	TEST_CONTAINERS=2000 $(TEST) -v ./test/oracle
 
 # go test fuzzes one target at a time.
 fuzz:
@@ -117,7 +123,7 @@ vuln: $(VULN)
 docs:
 	$(GO) test ./cmd/drainit -run TestReference -update
 
-# Needs tini, dumb-init, catatonit and npm. ONLY=start,latency chooses rows.
+# Needs root, and what .ci/run installs. ONLY=start,latency chooses rows.
 bench:
 	$(GO) run ./test/bench -only '$(ONLY)'
 

@@ -16,6 +16,7 @@ import (
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/signame"
 	"github.com/drainit/drainit/internal/terminal"
 	"github.com/drainit/drainit/reaper"
 	"github.com/drainit/drainit/test/rig"
@@ -35,8 +36,8 @@ type bench struct {
 
 func (b *bench) note(words ...string) { b.heard = append(b.heard, strings.Join(words, " ")) }
 
-func (b *bench) Forwarded(sig syscall.Signal)               { b.note("forwarded", forward.Name(sig)) }
-func (b *bench) Dropped(sig syscall.Signal)                 { b.note("dropped", forward.Name(sig)) }
+func (b *bench) Forwarded(sig syscall.Signal)               { b.note("forwarded", signame.Name(sig)) }
+func (b *bench) Dropped(sig syscall.Signal)                 { b.note("dropped", signame.Name(sig)) }
 func (b *bench) Denied(p process.Process, _ syscall.Signal) { b.note("denied", p.Name) }
 func (b *bench) Left(p process.Process)                     { b.note("left", p.Name) }
 func (b *bench) Followed(p process.Process)                 { b.note("followed", p.Name) }
@@ -46,7 +47,7 @@ func (b *bench) Degraded(what string)                       { b.note(what) }
 
 func (b *bench) Sent(s plan.Send) {
 	if s.Purpose.Stops() {
-		b.note(forward.Name(s.Signal), s.To.Name)
+		b.note(signame.Name(s.Signal), s.To.Name)
 	}
 }
 

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"time"
 
-	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/health"
 	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/exit"
@@ -11,6 +10,7 @@ import (
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/signame"
 )
 
 // journal turns the lifecycle's transitions into log lines. It changes nothing else.
@@ -85,7 +85,7 @@ func (j *journal) elapsed() time.Duration { return j.loop.Now() - j.state.Began 
 
 func (j *journal) stopBegan() {
 	defer j.health()
-	why := "received SIG" + forward.Name(j.state.Request)
+	why := "received SIG" + signame.Name(j.state.Request)
 	switch j.state.Cause {
 	case lifecycle.Unhealthy:
 		j.liveness() // the cause before its effect

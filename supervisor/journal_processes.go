@@ -14,6 +14,7 @@ import (
 	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 	"github.com/drainit/drainit/internal/process"
+	"github.com/drainit/drainit/internal/signame"
 	"github.com/drainit/drainit/reaper"
 )
 
@@ -29,7 +30,7 @@ func signalField(sig syscall.Signal) logging.Field {
 	if sig == 0 {
 		return logging.String("signal", "")
 	}
-	return logging.String("signal", "SIG"+forward.Name(sig))
+	return logging.String("signal", "SIG"+signame.Name(sig))
 }
 
 func processFields(p process.Process, more ...logging.Field) []logging.Field {
@@ -50,12 +51,12 @@ func describe(p process.Process) string {
 
 func (j *journal) Forwarded(sig syscall.Signal) {
 	if j.log.Verbose() {
-		j.log.Debug(logging.SignalForwarded, "forwarded SIG"+forward.Name(sig), signalField(sig))
+		j.log.Debug(logging.SignalForwarded, "forwarded SIG"+signame.Name(sig), signalField(sig))
 	}
 }
 
 func (j *journal) Dropped(sig syscall.Signal) {
-	j.log.Debug(logging.SignalDropped, "dropped SIG"+forward.Name(sig)+": no process is there to act on it", signalField(sig))
+	j.log.Debug(logging.SignalDropped, "dropped SIG"+signame.Name(sig)+": no process is there to act on it", signalField(sig))
 }
 
 func (j *journal) Denied(p process.Process, sig syscall.Signal) {
@@ -116,7 +117,7 @@ func (j *journal) Sent(send plan.Send) {
 	if to.Masks {
 		fields = append(fields, logging.Bool("handled", send.Handled), logging.Bool("shell", send.Shell))
 	}
-	j.log.Log(level, logging.StopSignalSent, "sent SIG"+forward.Name(sig)+" to "+describe(to)+why, fields...)
+	j.log.Log(level, logging.StopSignalSent, "sent SIG"+signame.Name(sig)+" to "+describe(to)+why, fields...)
 }
 
 // warnOfDaemon is for a service that seems to have put itself in the background.
@@ -136,7 +137,7 @@ func (j *journal) PutOff(s plan.Straggler) {
 
 // straggler says what a process is doing and why, and when it will get its signal.
 func (j *journal) straggler(s plan.Straggler) (text, fix string, fields []logging.Field) {
-	text, fix = s.Describe("SIG" + forward.Name(s.Signal))
+	text, fix = s.Describe("SIG" + signame.Name(s.Signal))
 	fields = append(processFields(s.Process, logging.String("cause", string(s.Cause))), reasonFields(s.Reason)...)
 	if s.Until != clock.Never {
 		text += " (it gets the signal by " + logging.Round(s.Until-j.state.Began) + " into the stop)"

@@ -10,6 +10,7 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
+	"github.com/drainit/drainit/internal/signame"
 	"github.com/drainit/drainit/internal/sigset"
 	"github.com/drainit/drainit/test/rig"
 )
@@ -21,7 +22,7 @@ func listener(t *testing.T, drainit flags, exitOn ...string) *rig.Run {
 	return r
 }
 
-func got(sig syscall.Signal) string { return "got " + forward.Name(sig) + ".\n" }
+func got(sig syscall.Signal) string { return "got " + signame.Name(sig) + ".\n" }
 
 // stopSignals returns a listener's output, less the SIGCONT that goes with a stop signal.
 func stopSignals(r *rig.Run) string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/boot"
+	"github.com/drainit/drainit/internal/signame"
 	"github.com/drainit/drainit/internal/sigset"
 )
 
@@ -25,7 +26,7 @@ func signals(args []string) error {
 	for {
 		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(receiver.Descriptor()), Events: unix.POLLIN}}, -1)
 		receiver.Drain(func(sig syscall.Signal) {
-			if fmt.Printf("got %s.\n", forward.Name(sig)); slices.Contains(args, forward.Name(sig)) {
+			if fmt.Printf("got %s.\n", signame.Name(sig)); slices.Contains(args, signame.Name(sig)) {
 				os.Exit(0)
 			}
 		})
