@@ -111,7 +111,7 @@ func (m *virtualMachine) passes(patterns ...string) {
 	for _, pattern := range patterns {
 		output := m.result(pattern)
 		m.t.Run(pattern, func(t *testing.T) {
-			if !strings.Contains(output, "--- PASS") || !strings.HasSuffix(output, "\nPASS\nexit 0.\n") {
+			if strings.Contains(output, "no tests to run") || !strings.HasSuffix(output, "\nPASS\nexit 0.\n") {
 				t.Fatal(output)
 			}
 		})
