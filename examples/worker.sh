@@ -1,5 +1,5 @@
 #!/bin/sh
-# A worker that finishes the job in hand when it is told to stop.
+# A worker that finishes its current job when it is told to stop.
 trap 'stopping=1' TERM INT
 job=0
 while [ -z "$stopping" ]; do

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// page is the help of a command, less its options.
+// page is the help text of a command, apart from its options.
 type page struct {
 	usage    []string
 	summary  string
@@ -21,7 +21,7 @@ var commonFlags = []commonFlag{
 	{"timeout", "Time from the stop request to SIGKILL"},
 	{"drain-delay", "Keep serving this long after a stop request"},
 	{"stop-signal", "The signal that stops the service"},
-	{"repeat", "Run a job again and again; a stop cuts no run"},
+	{"repeat", "Run a job in a loop; a stop lets it finish"},
 	{"health-addr", "Serve /ready, /live, /startup and /metrics"},
 	{"env-file", "Set variables from a file"},
 	{"secret", "Set NAME from the file that NAME_FILE names"},
@@ -82,6 +82,7 @@ var (
 		usage:   mainHelp.usage[3:4],
 		summary: "Runs COMMAND under drainit, stops it as a platform would, and gives a verdict: 0 for a pass, 1 for a failure, 125 for bad usage. It also takes every flag of drainit itself.",
 		examples: []string{
+			"drainit drill --client 'curl -fsS http://localhost:3000/slow' -- npm start",
 			"drainit drill --runs 20 --step 'claimed {}' --step 'saved {}' --step 'acked {}' -- npm start",
 			"drainit drill --runs 20 --kill --verify ./check-results -- ./worker",
 		},
@@ -146,7 +147,7 @@ func subcommandNames() (names []string) {
 	return names
 }
 
-// renderCommon fits on a terminal of 24 lines, with the next prompt.
+// renderCommon returns the short help, which must fit on a terminal of 24 lines with the next prompt.
 func (p page) renderCommon(groups []group) string {
 	out := "Usage: " + p.usage[0] + "\n" + wrap(p.summary, 0) + "\n\n"
 	options := optionsOf(groups)

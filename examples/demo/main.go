@@ -25,7 +25,7 @@ func main() {
 	}
 }
 
-// work takes jobs until it is told to stop, and finishes the one in hand.
+// work takes jobs until it is told to stop, and finishes the current one.
 func work() {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
@@ -56,7 +56,7 @@ func drain(drainit string) error {
 		fmt.Printf("demo:    /ready is %s, /live is %s\n", status("/ready"), status("/live"))
 	}
 
-	fmt.Println("1. A worker behind sh -c. The shell dies of SIGTERM at once; the job in hand must not.")
+	fmt.Println("1. A worker behind a shell script. drainit pauses the script and signals the worker, which finishes its job.")
 	cmd, err := start(drainit, "--health-addr", address, "--", "sh", "-c", `"$0" worker; echo done`, os.Args[0])
 	if err != nil {
 		return err

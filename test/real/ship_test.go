@@ -6,6 +6,7 @@ import (
 	"debug/elf"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,13 @@ import (
 func drainsAWrappedWorker(t *testing.T, drainit string) {
 	t.Helper()
 	trees.Case{Command: words{"sh", "-c", "puppet worker; echo done"}, Exit: 143}.Check(t, rig.Spec{Program: drainit})
+}
+
+// checkout clones the present commit into dir/drainit, and returns that path.
+func checkout(t *testing.T, dir string) string {
+	t.Helper()
+	run(t, dir, "git", "clone", "-q", "file://"+rig.Source("."), "drainit")
+	return dir + "/drainit"
 }
 
 func TestDist(t *testing.T) {
@@ -81,10 +89,8 @@ func TestDist(t *testing.T) {
 		}
 
 		// The Dockerfile of docs/install.md, with a script that calls drainit by name.
-		_, documented, _ := strings.Cut(rig.ReadFile(t, rig.Source("docs/install.md")), "```dockerfile\n")
-		documented, _, _ = strings.Cut(documented, "```")
 		p.run("tag", "imported", "drainit")
-		p.build("FROM scratch\n" + documented)
+		p.build("FROM scratch\n" + dockerfilesIn(t, "docs/install.md")[0])
 		rig.InOrder(t, p.run("run", "--rm", "--network", "none", "-e", "DRAINIT_HOLDS=true", "-v", "/bin/busybox:/bin/sh:ro", "test",
 			"sh", "-c", "drainit hold -- sh -c 'echo job done'"), "job done")
 	})
@@ -92,9 +98,8 @@ func TestDist(t *testing.T) {
 
 func TestInstallFromAGitURL(t *testing.T) {
 	dir := rig.Dir(t)
-	run(t, dir, "git", "clone", "-q", "file://"+rig.Source("."), "drainit")
-	run(t, dir, "make", "-s", "-C", "drainit", "install", "PREFIX="+dir+"/usr")
-	source, installed := dir+"/drainit", dir+"/usr/bin/drainit"
+	source, installed := checkout(t, dir), dir+"/usr/bin/drainit"
+	run(t, source, "make", "-s", "install", "PREFIX="+dir+"/usr")
 	commit := run(t, source, "git", "rev-parse", "HEAD")[:12]
 	rig.InOrder(t, run(t, "", installed, "--version"), "drainit ", " ("+commit+")")
 
@@ -112,6 +117,20 @@ func TestInstallFromAGitURL(t *testing.T) {
 
 	rig.Must(t, os.RemoveAll(source))
 	drainsAWrappedWorker(t, installed)
+}
+
+func TestGoCommandsOfTheInstallPageGiveAStaticBinary(t *testing.T) {
+	t.Parallel()
+	commands := regexp.MustCompile(`(?m)^    .*go (build|install) .*`).FindAllString(rig.ReadFile(t, rig.Source("docs/install.md")), -1)
+	rig.Equal(t, "commands on the page", len(commands), 2)
+	for _, command := range commands {
+		source := checkout(t, rig.Dir(t))
+		// The flag lets Go use what the Makefile's build has left in its cache.
+		run(t, source, "env", "GOBIN="+source, "GOFLAGS=-trimpath", "sh", "-c", command)
+		// A dynamic binary cannot start in a root that has nothing else.
+		rig.InOrder(t, run(t, "", "unshare", "--root", source, "/drainit", "--version"), "drainit ")
+		drainsAWrappedWorker(t, source+"/drainit")
+	}
 }
 
 func TestDemo(t *testing.T) {
