@@ -13,7 +13,7 @@ const workMs = Number(process.env.WORK_MS ?? 1000);
 const takeoverMs = process.env.TAKEOVER_MS ?? "30000";
 const exitWhenEmpty = Boolean(process.env.EXIT_WHEN_EMPTY);
 
-// The handler only sets a flag. To exit here would cut the job in hand.
+// The handler only sets a flag. To exit here would cut the current job.
 let stopping = false;
 for (const signal of ["SIGTERM", "SIGINT"]) {
   process.on(signal, () => { stopping = true; });
