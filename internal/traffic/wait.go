@@ -43,7 +43,7 @@ func (w *requestWait) isOver(now time.Duration, t *tracker) bool {
 	}
 	w.started = true
 
-	w.pending = t.count(func(c *connection) bool { return c.policy.Wait && w.isHeldBy(now, c) })
+	w.pending = t.count(func(c *connection) bool { return c.policy.Wait && w.isHeldBy(c) })
 	if w.pending > 0 || w.strict {
 		return w.pending == 0
 	}
@@ -59,7 +59,7 @@ func (w *requestWait) isOver(now time.Duration, t *tracker) bool {
 func (w *requestWait) follow(now time.Duration, c *connection) {
 	c.awaited = (c.awaited || !w.started) && c.Open() && (c.isBusy(now) || c.isRecent(now))
 	// An idle connection that was used a moment ago is awaited too, but has no request to count.
-	shown := c.isUnanswered() || c.isStreaming(now) || !c.Counted && w.isHeldBy(now, c)
+	shown := c.isUnanswered() || c.isStreaming(now) || !c.Counted && w.isHeldBy(c)
 	if c.awaited && shown && !c.counted {
 		c.counted = true
 		w.waited++
@@ -70,7 +70,7 @@ func (w *requestWait) follow(now time.Duration, c *connection) {
 	}
 }
 
-func (w *requestWait) isHeldBy(now time.Duration, c *connection) bool {
+func (w *requestWait) isHeldBy(c *connection) bool {
 	if !w.strict && c.Counted {
 		return c.awaited && (c.policy.Cuts || !w.overtaken)
 	}
