@@ -142,7 +142,7 @@ func (g *generator) launcher(depth int, signal string) part {
 	child := g.child(depth, signal)
 	launcher := words{"tini", "--"}
 	if signal == "TERM" && g.oneIn(2) {
-		launcher = words{"timeout", "--foreground", "1000"}
+		launcher = words{"/usr/bin/timeout", "--foreground", "1000"} // BusyBox would run its own
 	}
 	child.command = append(launcher, child.command...)
 	return child
