@@ -99,7 +99,7 @@ cover:
 	$(GO) tool cover -func cover.out | tail -n 1
 
 soak:
-	TEST_ROUNDS=200 $(TEST) -v ./test/e2e -run '^Test(Fault(TaskLimit|EarlyStop)|UserDropLosesNoStopRequest)'
+	TEST_ROUNDS=200 $(TEST) -v ./test/e2e -run '^Test(Fault(TaskLimit|EarlyStop)|UserDropLosesNoStopRequest|ServerThatAnswersJustBeforeItExitsCutsNothing)'
 	TEST_TREES=1000 $(TEST) -timeout 2h ./test/e2e -run '^TestGeneratedTrees$$'
 	TEST_CONTAINERS=2000 $(TEST) -v ./test/oracle
 

@@ -14,7 +14,7 @@ import (
 
 // checks runs the endpoints and the monitor.
 type checks struct {
-	*site
+	*dependencies
 	report    health.Reporter
 	monitor   *health.Monitor // nil when nothing reads health
 	manager   *manager
@@ -23,18 +23,18 @@ type checks struct {
 	announced bool
 }
 
-func newChecks(site *site, report health.Reporter) *checks {
-	c := &checks{site: site, report: report, manager: newManager(site)}
+func newChecks(dependencies *dependencies, report health.Reporter) *checks {
+	c := &checks{dependencies: dependencies, report: report, manager: newManager(dependencies)}
 	c.unready = c.loop.NewTimer(c.explainUnready)
 	return c
 }
 
 // probeHost returns what checks and waits run on.
-func (s *site) probeHost() health.Host {
+func (s *dependencies) probeHost() health.Host {
 	return health.Host{Loop: s.loop, Dir: s.dir, Env: s.env, Children: s.children, View: s.view}
 }
 
-func (s *site) resolve(flag string, spec health.TargetSpec) (health.Target, error) {
+func (s *dependencies) resolve(flag string, spec health.TargetSpec) (health.Target, error) {
 	target, err := spec.Resolve(s.env, s.config.CheckHeaders...)
 	if err != nil {
 		err = fmt.Errorf("cannot use %s %s: %w", flag, spec.Name(), err)

@@ -12,15 +12,15 @@ import (
 // manager reports to the service manager above drainit, if there is one. Where
 // no check gives drainit a view of its own, the service's word stands.
 type manager struct {
-	*site
+	*dependencies
 	above            health.Manager
 	speaksForService bool // on readiness
 	starve           bool // the watchdog, because a live check fails
 	feeding          *poll.Timer
 }
 
-func newManager(site *site) *manager {
-	m := &manager{site: site, above: health.FindManager(site.config.Env)}
+func newManager(dependencies *dependencies) *manager {
+	m := &manager{dependencies: dependencies, above: health.FindManager(dependencies.config.Env)}
 	if m.config.FeedsWatchdog() {
 		m.feeding = m.loop.NewTimer(m.feed)
 		m.feeding.At(0)

@@ -16,14 +16,14 @@ const handlerTime = time.Second
 
 // holdGate grants holds until a stop begins, and is the stage that waits for them.
 type holdGate struct {
-	*site
+	*dependencies
 	stopper  *forward.Stopper
 	server   *holds.Server // nil without --holds
 	refusing bool
 }
 
-func newHoldGate(site *site, stopper *forward.Stopper) *holdGate {
-	return &holdGate{site: site, stopper: stopper}
+func newHoldGate(dependencies *dependencies, stopper *forward.Stopper) *holdGate {
+	return &holdGate{dependencies: dependencies, stopper: stopper}
 }
 
 // listen opens the socket, and returns env with its address.

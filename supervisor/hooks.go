@@ -18,20 +18,20 @@ import (
 // maxCommandVar keeps a long command line from making every hook's exec fail.
 const maxCommandVar = 64 << 10
 
-func (s *site) hookEnv() environ.Env {
+func (s *dependencies) hookEnv() environ.Env {
 	command := program.Quote(s.config.Command)
 	return s.env.With(environ.CommandVar, command[:min(len(command), maxCommandVar)])
 }
 
 // stopHooks are the handlers of the stages that users fill.
 type stopHooks struct {
-	*site
+	*dependencies
 	preStop, ask, postStop *stopHook
 }
 
 // stopHook runs a command, or for --stop-stdin writes a line.
 type stopHook struct {
-	*site
+	*dependencies
 	stage    lifecycle.Stage
 	name     string
 	line     program.Line
@@ -42,12 +42,12 @@ type stopHook struct {
 	relay   *stdin.Relay
 }
 
-func newStopHooks(site *site, exitCode func() int) *stopHooks {
+func newStopHooks(dependencies *dependencies, exitCode func() int) *stopHooks {
 	hook := func(stage lifecycle.Stage, line program.Line) *stopHook {
-		return &stopHook{site: site, stage: stage, name: string(stage), line: line, exitCode: exitCode}
+		return &stopHook{dependencies: dependencies, stage: stage, name: string(stage), line: line, exitCode: exitCode}
 	}
-	c := site.config
-	return &stopHooks{site, hook(lifecycle.PreStop, c.PreStop), hook(lifecycle.Ask, c.StopCommand), hook(lifecycle.PostStop, c.PostStop)}
+	c := dependencies.config
+	return &stopHooks{dependencies, hook(lifecycle.PreStop, c.PreStop), hook(lifecycle.Ask, c.StopCommand), hook(lifecycle.PostStop, c.PostStop)}
 }
 
 func (h *stopHooks) exist() bool { return len(h.preStop.line)+len(h.ask.line)+len(h.postStop.line) > 0 }
@@ -171,6 +171,6 @@ func (h *stopHook) abandon() {
 
 func (h *stopHook) describe() string { return "--" + h.name }
 
-func (s *site) logHookFailure(name string, err error) {
+func (s *dependencies) logHookFailure(name string, err error) {
 	s.log.Warn(logging.HookFailed, "--"+name+" failed: "+err.Error(), logging.String("hook", name), logging.Hint(hint.Of(err)))
 }

@@ -15,7 +15,7 @@ import (
 
 // journal turns the lifecycle's transitions into log lines. It changes nothing else.
 type journal struct {
-	*site
+	*dependencies
 	state  *lifecycle.State
 	checks *checks
 	memory *memoryWatch

@@ -12,7 +12,7 @@ import (
 
 // memoryWatch begins a stop at the mark of --stop-at-memory, and counts the kernel's kills.
 type memoryWatch struct {
-	*site
+	*dependencies
 	searched bool
 	group    memory.Group
 	watch    *memory.Watch // nil with no mark, and during a stop

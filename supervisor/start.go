@@ -36,7 +36,7 @@ type StartConfig struct {
 // startup is the work before the service runs. A step returns to the loop while
 // it waits, so probes, orphans and stop requests are served throughout.
 type startup struct {
-	*site
+	*dependencies
 	signals *forward.Receiver
 	journal *journal
 	checks  *checks

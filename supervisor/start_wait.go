@@ -37,7 +37,7 @@ type dependency struct {
 
 // dependencyWait tries all the --wait-for targets at once.
 type dependencyWait struct {
-	*site
+	*dependencies
 	pending       []*dependency
 	began         time.Duration
 	report, limit *poll.Timer
@@ -67,7 +67,7 @@ func (s *startup) waitForDependencies(done func(error)) {
 		return
 	}
 	s.doing = "starting: waiting for dependencies"
-	w := &dependencyWait{site: s.site, began: s.loop.Now(), done: done}
+	w := &dependencyWait{dependencies: s.dependencies, began: s.loop.Now(), done: done}
 	w.report, w.limit = s.loop.NewTimer(w.logWaiting), s.loop.NewTimer(w.giveUp)
 	w.report.After(firstWaitReport)
 	w.limit.After(s.config.WaitTimeout)

@@ -18,8 +18,8 @@ import (
 	"github.com/drainit/drainit/reaper"
 )
 
-// site is what all the components work with.
-type site struct {
+// dependencies is what all the components work with.
+type dependencies struct {
 	config   *Config
 	loop     *poll.Loop
 	log      *logging.Logger
@@ -51,7 +51,7 @@ func (idleStage) abandon()            {}
 func (s idleStage) describe() string  { return string(s) }
 
 type supervisor struct {
-	site
+	dependencies
 	signals  *forward.Receiver
 	state    lifecycle.State
 	events   []lifecycle.Event // those that arise while one is being handled
@@ -81,7 +81,7 @@ func Run(config *Config, signals *forward.Receiver, log *logging.Logger) int {
 		log.Fail(logging.StartFailed, err)
 		return program.OwnFailure
 	}
-	s := newSupervisor(site{config: config, loop: loop, log: log, env: config.Env, terminal: terminal.Open()}, signals)
+	s := newSupervisor(dependencies{config: config, loop: loop, log: log, env: config.Env, terminal: terminal.Open()}, signals)
 	boot.Reserve(config.threads())
 
 	s.startup.begin()
@@ -96,22 +96,22 @@ func Run(config *Config, signals *forward.Receiver, log *logging.Logger) int {
 	return s.state.ExitCode()
 }
 
-func newSupervisor(base site, signals *forward.Receiver) *supervisor {
-	s := &supervisor{site: base, signals: signals, state: lifecycle.New(&base.config.Lifecycle)}
+func newSupervisor(base dependencies, signals *forward.Receiver) *supervisor {
+	s := &supervisor{dependencies: base, signals: signals, state: lifecycle.New(&base.config.Lifecycle)}
 	s.emit, s.takeSignals = s.step, s.drainSignals
 	s.deadline = s.loop.NewTimer(s.deadlineCame)
 	s.children = reaper.New(s.loop, s.reaped, func(pid int, by syscall.Signal) { s.forwarder.ChildStopped(pid, by) })
 	s.view = forward.NewView(s.children, s.config.Forwarding())
 
-	s.checks = newChecks(&s.site, s.report)
-	s.memory = &memoryWatch{site: &s.site}
-	s.journal = &journal{site: &s.site, state: &s.state, checks: s.checks, memory: s.memory}
+	s.checks = newChecks(&s.dependencies, s.report)
+	s.memory = &memoryWatch{dependencies: &s.dependencies}
+	s.journal = &journal{dependencies: &s.dependencies, state: &s.state, checks: s.checks, memory: s.memory}
 	s.stopper = forward.NewStopper(s.loop, s.view, &s.terminal, s.journal, s.fromStopper)
 	s.forwarder = forward.NewForwarder(s.stopper)
-	s.holds = newHoldGate(&s.site, s.stopper)
-	hooks := newStopHooks(&s.site, func() int { return s.state.ExitCode() })
-	s.traffic = newTraffic(&s.site, func() uint64 { return s.startup.endpoints.Accepted() })
-	s.startup = &startup{site: &s.site, signals: signals, journal: s.journal, checks: s.checks, holds: s.holds, memory: s.memory, hooks: hooks, traffic: s.traffic}
+	s.holds = newHoldGate(&s.dependencies, s.stopper)
+	hooks := newStopHooks(&s.dependencies, func() int { return s.state.ExitCode() })
+	s.traffic = newTraffic(&s.dependencies, func() uint64 { return s.startup.endpoints.Accepted() })
+	s.startup = &startup{dependencies: &s.dependencies, signals: signals, journal: s.journal, checks: s.checks, holds: s.holds, memory: s.memory, hooks: hooks, traffic: s.traffic}
 
 	s.stages = map[lifecycle.Stage]stageHandler{
 		lifecycle.Delay:    idleStage("the drain delay"),

@@ -19,7 +19,7 @@ import (
 func TestStartUpEndsAtAFailureOrARequest(t *testing.T) {
 	for end, want := range map[string]string{"": "a b c done", "fail": "a b failed", "request": "a b"} {
 		var took []string
-		s := &startup{site: &site{}}
+		s := &startup{dependencies: &dependencies{}}
 		s.takeSignals = func() {
 			if end == "request" && len(took) == 2 {
 				s.cancel()
@@ -59,8 +59,8 @@ func journalOf(t *testing.T, config Config, ending lifecycle.Ending) (*journal, 
 	for _, event := range []lifecycle.Event{lifecycle.Started{}, lifecycle.Signal{Signal: syscall.SIGTERM}, lifecycle.ServiceExited{Ending: ending}, lifecycle.Empty{}} {
 		state, _ = lifecycle.Step(state, 0, event)
 	}
-	base := &site{config: &config, loop: loop, log: logging.New(logging.Options{Format: logging.JSON, Descriptor: int(file.Fd())})}
-	j := &journal{site: base, state: &state, checks: &checks{site: base}, memory: &memoryWatch{site: base}}
+	base := &dependencies{config: &config, loop: loop, log: logging.New(logging.Options{Format: logging.JSON, Descriptor: int(file.Fd())})}
+	j := &journal{dependencies: base, state: &state, checks: &checks{dependencies: base}, memory: &memoryWatch{dependencies: base}}
 	j.complete()
 	base.log.Flush()
 	text, _ := os.ReadFile(file.Name())

@@ -36,7 +36,7 @@ func ParsePorts(text string) (ports []sockets.Port, err error) {
 
 // traffic connects the service's servers with the watch on their connections.
 type traffic struct {
-	*site
+	*dependencies
 	watch  *watch.Watch
 	probes func() uint64
 	named  []sockets.Port
@@ -50,8 +50,8 @@ type traffic struct {
 }
 
 // newTraffic takes the count of connections that drainit's endpoints have accepted.
-func newTraffic(site *site, probes func() uint64) *traffic {
-	return &traffic{site: site, watch: watch.New(site.loop), probes: probes}
+func newTraffic(dependencies *dependencies, probes func() uint64) *traffic {
+	return &traffic{dependencies: dependencies, watch: watch.New(dependencies.loop), probes: probes}
 }
 
 // NamedPorts returns the ports that --drain-connections names, if it names any.

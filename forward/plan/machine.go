@@ -176,13 +176,16 @@ func (s *step) leave(n *node) {
 		return
 	}
 	s.renewEvidence(n)
-	if s.isStuckTrap(n) {
+	switch {
+	case !s.isStuck(n):
+		for _, c := range n.children {
+			s.visit(c)
+		}
+	case mayHaveTrap(s, n):
 		n.commands = n.lastPipeline()
 		s.move(n, blocked, trapBlocked, clock.Never)
-		return
-	}
-	for _, c := range n.children {
-		s.visit(c)
+	default:
+		s.move(n, due, hadItAlready, clock.Never)
 	}
 }
 

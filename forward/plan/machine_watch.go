@@ -172,10 +172,12 @@ func (s *step) renewEvidence(n *node) {
 	}
 }
 
-// isStuckTrap reports whether a shell that was left to its parent seems to have had the
-// signal unseen, and is still blocked half-way on the command that it was running before.
-func (s *step) isStuckTrap(n *node) bool {
-	if n.state != left || n.sender == nil || !mayHaveTrap(s, n) || len(n.children) == 0 {
+// isStuck reports whether a shell that was left to its parent seems to have had the signal
+// unseen, and is still blocked half-way on the command that it was running before. A
+// shell puts off a trap until then, and SIGINT even if it has no trap.
+func (s *step) isStuck(n *node) bool {
+	putsOff := mayHaveTrap(s, n) || n.isShell() && s.order.Signal == syscall.SIGINT
+	if n.state != left || n.sender == nil || !putsOff || len(n.children) == 0 {
 		return false
 	}
 	if len(n.children) != n.childrenThen || n.youngest().firstScan > 1 { // it has got on with its script

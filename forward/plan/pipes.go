@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"syscall"
 	"time"
@@ -35,12 +36,12 @@ func findPipes(live []*node) pipes {
 	for _, n := range live {
 		found.addWriter(n, byLink)
 	}
-	for n, p := range found {
-		fedFromOutside := slices.ContainsFunc(p.writers, func(w *node) bool { return !w.isBelow(n) })
-		if !fedFromOutside || found.feeds(p, p, map[*pipe]bool{}) { // a circle has no first
-			delete(found, n)
-		}
-	}
+	maps.DeleteFunc(found, func(n *node, p *pipe) bool {
+		return !slices.ContainsFunc(p.writers, func(w *node) bool { return !w.isBelow(n) })
+	})
+	// A circle has no first. Each reader is judged by the whole, since to take one out would open the circle.
+	whole := maps.Clone(found)
+	maps.DeleteFunc(found, func(_ *node, p *pipe) bool { return whole.feeds(p, p, map[*pipe]bool{}) })
 	return found
 }
 

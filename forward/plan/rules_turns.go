@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/drainit/drainit/internal/clock"
 	"github.com/drainit/drainit/internal/process"
 )
 
@@ -85,9 +86,9 @@ func (s *step) turnOf(n *node, table turns) (time.Duration, Reason) {
 		match = firstMatch(s, n, table)
 	}
 	at, reason := s.timeOf(match.then, n), match.reason
-	if match.then == halfWay && !isOld(s, n) {
-		older := *n
-		older.firstAge = s.order.Grace + 1
+	if match.then != atOnce && match.reason.Cause == LeftAlone && n.firstScan == 1 && s.order.Grace != clock.Never {
+		older := *n // a command that goes on running comes to be its script's main one too
+		older.firstAge, older.main, older.mainThroughout = s.order.Grace+1, true, n.above() != nil
 		reason.ByAge = firstMatch(s, &older, table).then == atOnce
 	}
 	for _, delay := range delays {

@@ -130,7 +130,11 @@ func (c Case) With(shell string, handler Handler) (Case, bool) {
 // Interrupted returns the case as it is on a platform that stops with SIGINT.
 func (c Case) Interrupted() Case {
 	c = c.rewrite(strings.NewReplacer(`' TERM`, `' TERM INT`, `" TERM`, `" TERM INT`).Replace)
-	if c.Signal = syscall.SIGINT; c.Exit == 143 || slices.Contains(c.OrExit, 143) {
+	if strings.Contains(c.Script, "puppet parent ./") { // the script puts off the SIGINT that its manager passes on
+		c.Pace = InWindow
+	}
+	c.Signal = syscall.SIGINT
+	if c.Exit == 143 || slices.Contains(c.OrExit, 143) {
 		c.OrExit = append(slices.Clone(c.OrExit), 130)
 	}
 	return c
