@@ -31,14 +31,16 @@ type Report struct {
 	PID      int    `json:"pid"`
 	Platform string `json:"platform"`
 	Request  string `json:"request"`
-	// GracePeriod and Timeout are nil if they are endless.
-	GracePeriod *Millis `json:"grace_period_ms"`
-	Timeout     *Millis `json:"timeout_ms"`
+	// GracePeriod and Timeout are nil if they are endless, and PlatformGrace if no platform sends SIGKILL.
+	GracePeriod   *Millis `json:"grace_period_ms"`
+	Timeout       *Millis `json:"timeout_ms"`
+	PlatformGrace *Millis `json:"platform_grace_period_ms"`
 
-	Waits     []Wait    `json:"waits"`
-	Servers   []Server  `json:"servers"`
-	Processes []Process `json:"processes"`
-	Risks     []Risk    `json:"risks"`
+	Waits        []Wait        `json:"waits"`
+	Servers      []Server      `json:"servers"`
+	Processes    []Process     `json:"processes"`
+	LaterSignals []LaterSignal `json:"later_signals"`
+	Risks        []Risk        `json:"risks"`
 }
 
 // Millis is a time since the stop request, or a length of time.
@@ -72,12 +74,11 @@ type Process struct {
 	Signal string    `json:"signal,omitempty"`
 	When   When      `json:"when"`
 	At     *Millis   `json:"at_ms,omitempty"`
+	Latest *Millis   `json:"latest_ms,omitempty"`
 	Reason string    `json:"reason"`
 
 	DependsOn       string `json:"depends_on,omitempty"`
 	SoonerWhenOlder bool   `json:"sooner_when_older,omitempty"`
-
-	depth int
 }
 
 // Risk is something that is likely to lose work.
@@ -106,7 +107,10 @@ func Describe(subject Subject) (Report, error) {
 	report := Report{
 		PID: subject.Drainit.PID, Platform: subject.Platform.Name, Request: signalName(subject.Request),
 		GracePeriod: millis(stop.state.Grace), Timeout: millis(stop.state.Timeout),
-		Waits: stop.waits, Servers: traffic.servers, Risks: []Risk{},
+		Waits: stop.waits, Servers: traffic.servers, LaterSignals: stop.laterSignals(&subject.Config.Lifecycle), Risks: traffic.risks,
+	}
+	if subject.Platform.Kills {
+		report.PlatformGrace = millis(subject.Platform.Grace)
 	}
 	for _, f := range plan.Foresee(outside.Snapshot, outside.Options, stop.order, stop.now) {
 		report.Processes = append(report.Processes, newProcess(f, stop.now))
@@ -123,17 +127,17 @@ func endsWorkFirst(c *lifecycle.Config) bool { return c.Repeat || c.Holds || c.A
 func newProcess(f plan.Forecast, firstSignal time.Duration) Process {
 	p := Process{
 		PID: f.PID, Parent: f.Parent, Name: f.Name, Role: f.Role, Paused: f.Paused, When: NoSignal,
-		Reason: f.Reason.Text, DependsOn: f.Depends, SoonerWhenOlder: f.Reason.ByAge, depth: f.Depth,
+		Reason: f.Reason.Text, DependsOn: f.Depends, SoonerWhenOlder: f.Reason.ByAge,
 	}
 	if f.Signal == 0 {
 		return p
 	}
 	p.Signal = signalName(f.Signal)
 	switch {
-	case f.AfterOthers:
-		p.When = AfterOthers
-	case f.At > firstSignal:
+	case f.At > firstSignal && !f.AfterOthers:
 		p.When, p.At = Later, millis(f.At)
+	case f.AfterOthers || !f.SignalFirst:
+		p.When, p.Latest = AfterOthers, millis(f.Latest)
 	default:
 		p.When, p.At = AtOnce, millis(f.At)
 	}

@@ -2,49 +2,65 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/logging"
 )
 
 // Text returns the report for a person to read.
 func (r Report) Text() string {
-	var out strings.Builder
-	fmt.Fprintf(&out, "drainit (pid %d) runs on %s, which asks for a stop with %s.\n%s\n", r.PID, r.Platform, r.Request, r.deadlines())
-	section(&out, "Before the stop signal, it waits in turn for", "There is no wait before the stop signal.", r.Waits, Wait.text)
-	if len(r.Servers) > 0 {
-		section(&out, "Requests in flight", "", r.Servers, Server.text)
+	parts := []string{
+		fmt.Sprintf("drainit (pid %d) runs on %s, which asks for a stop with %s.\n%s", r.PID, r.Platform, r.Request, r.deadlines()),
+		section("Before the stop signal, it waits in turn for", "There is no wait before the stop signal.", texts(r.Waits)),
+		section("Requests in flight", "", texts(r.Servers)),
+		section(r.processesTitle(), "", r.treeLines()),
+		section("Further signals from --stop-signal, for the processes that are left", "", texts(r.LaterSignals)),
+		section("Likely to lose work", "Nothing that drainit can see is likely to lose work.", r.riskLines()),
 	}
-	section(&out, "Processes", "", r.Processes, Process.text)
-	section(&out, "Likely to lose work", "Nothing that drainit can see is likely to lose work.", r.Risks, Risk.text)
-	return strings.TrimSuffix(out.String(), "\n")
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 }
 
-func section[Item Wait | Server | Process | Risk](out *strings.Builder, title, ifEmpty string, items []Item, text func(Item) string) {
-	if len(items) == 0 {
-		out.WriteString("\n" + ifEmpty + "\n")
-		return
+func section(title, ifEmpty string, lines []string) string {
+	if len(lines) == 0 {
+		return ifEmpty
 	}
-	out.WriteString("\n" + title + ":\n")
+	return title + ":\n  " + strings.Join(lines, "\n  ")
+}
+
+func texts[Item interface{ text() string }](items []Item) (lines []string) {
 	for _, item := range items {
-		for line := range strings.SplitSeq(text(item), "\n") {
-			out.WriteString("  " + line + "\n")
-		}
+		lines = append(lines, item.text())
 	}
+	return lines
 }
 
 func (m Millis) duration() string { return logging.Round(time.Duration(m) * time.Millisecond) }
 
 func (r Report) deadlines() string {
 	switch {
+	case r.Timeout != nil && r.PlatformGrace != nil && *r.Timeout >= *r.PlatformGrace:
+		return "It sends SIGKILL " + r.Timeout.duration() + " after that, and times its signals by this.\n" +
+			"The platform's own grace period must be longer, and is " + r.PlatformGrace.duration() + " unless you have changed it."
 	case r.Timeout != nil:
 		return "It sends SIGKILL " + r.Timeout.duration() + " after that, and times its signals by this."
 	case r.GracePeriod != nil:
 		return "It assumes a grace period of " + r.GracePeriod.duration() + " to time its signals, and leaves SIGKILL to the platform."
 	}
 	return "It has no timeout, and assumes no end to the grace period."
+}
+
+func (r Report) processesTitle() string {
+	switch {
+	case len(r.Waits) == 0:
+		return "Processes"
+	case r.Waits[len(r.Waits)-1].Stage == lifecycle.Ask:
+		return "Processes, which get these signals only if that way of stopping fails"
+	}
+	return "Processes, once the waits are over"
 }
 
 func (w Wait) text() string {
@@ -59,52 +75,36 @@ func (w Wait) text() string {
 	return w.For + ", from " + w.Least.duration() + " to " + w.Most.duration()
 }
 
-// name keeps a name that a process has chosen from passing for a line of the report.
-func name(process string, pid int) string {
-	return logging.Printable(process) + " (pid " + strconv.Itoa(pid) + ")"
-}
+func (s LaterSignal) text() string { return s.Signal + ", " + s.At.duration() + " into the stop" }
 
 func (s Server) text() string {
 	ports := make([]string, len(s.Ports))
 	for i, port := range s.Ports {
 		ports[i] = port.String()
 	}
-	count, wait := "an unknown number", "drainit waits for them"
+	count, wait := "an unknown number", "drainit waits for its requests"
 	if s.InFlight != nil {
 		count = strconv.Itoa(*s.InFlight)
 	}
 	if !s.Awaited {
-		wait = "they are left to the server"
+		wait = "drainit leaves its requests to it"
 	}
-	return count + " to " + name(s.Name, s.PID) + " on port " + strings.Join(ports, ", ") + "; " + wait
+	return name(s.Name, s.PID) + " has " + count + " on port " + strings.Join(ports, ", ") + "; " + wait
 }
 
-func (p Process) text() string {
-	indent := strings.Repeat("  ", p.depth)
-	lines := []string{indent + name(p.Name, p.PID) + ", " + string(p.Role) + ": " + p.fate(), "because " + logging.Printable(p.Reason)}
-	if p.DependsOn != "" {
-		lines = append(lines, "the result depends on "+p.DependsOn)
+// name names processes that are alike. It keeps a name that they have chosen from passing for a line of the report.
+func name(process string, pids ...int) string {
+	const most = 3
+	numbers := make([]string, min(len(pids), most))
+	for i := range numbers {
+		numbers[i] = strconv.Itoa(pids[i])
 	}
-	if p.SoonerWhenOlder {
-		lines = append(lines, "once it has run for longer than the grace period, it gets the signal at once")
+	list := "pid " + numbers[0]
+	if len(pids) > 1 {
+		list = "pids " + strings.Join(numbers, ", ")
 	}
-	return strings.Join(lines, "\n"+indent+"    ")
+	if len(pids) > most {
+		list += " and " + strconv.Itoa(len(pids)-most) + " more"
+	}
+	return logging.Printable(process) + " (" + list + ")"
 }
-
-func (p Process) fate() string {
-	switch {
-	case p.When == NoSignal && p.Paused:
-		return "paused until its children have ended"
-	case p.When == NoSignal:
-		return "no signal from drainit"
-	case p.When == AfterOthers && p.Paused:
-		return "paused, then " + p.Signal + " once its children have ended"
-	case p.When == AfterOthers:
-		return p.Signal + " once the processes that it waits for have ended"
-	case p.When == Later:
-		return p.Signal + " " + p.At.duration() + " into the stop, unless it has ended"
-	}
-	return p.Signal + " at once"
-}
-
-func (r Risk) text() string { return name(r.Name, r.PID) + " " + r.Problem + "\n    fix: " + r.Fix }

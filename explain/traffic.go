@@ -25,20 +25,25 @@ type Server struct {
 
 type watchedTraffic struct {
 	servers            []Server
+	risks              []Risk
 	reachable, awaited bool
 }
 
 // watchTraffic reads the connections once, by the rules that a stop would watch them by.
 func watchTraffic(config *supervisor.Config, outside forward.Outside) (watchedTraffic, error) {
-	watched := watchedTraffic{servers: []Server{}}
+	watched := watchedTraffic{servers: []Server{}, risks: []Risk{}}
 	servers := outside.Servers()
+	// A server that sets its title overwrites its variables. drainit read them at the start, and still waits.
 	named, err := config.NamedPorts(serviceEnv(config, outside))
-	if err != nil {
-		return watched, err
-	}
+	namesAreLost := err != nil
 	loop, err := poll.New()
 	if err != nil {
 		return watched, err
+	}
+	if namesAreLost {
+		for _, server := range servers {
+			named = append(named, server.Ports...)
+		}
 	}
 	policies := config.Policies(servers, named)
 	for _, policy := range policies {
@@ -55,6 +60,10 @@ func watchTraffic(config *supervisor.Config, outside forward.Outside) (watchedTr
 		}
 		awaited := slices.ContainsFunc(server.Ports, func(port sockets.Port) bool { return policies[port].Wait })
 		watched.servers = append(watched.servers, Server{server.PID, server.Name, server.Ports, inFlight(loop, own), awaited})
+		if stop := &config.Lifecycle; server.Cuts && !awaited && !stop.Ask && len(stop.Ladder) == 0 {
+			watched.risks = append(watched.risks, Risk{server.PID, server.Name,
+				"cuts its requests in flight, and drainit does not wait for them", "leave out --drain-connections, or name this server's ports in it"})
+		}
 	}
 	return watched, nil
 }
@@ -69,7 +78,7 @@ func serviceEnv(config *supervisor.Config, outside forward.Outside) environ.Env 
 func inFlight(loop *poll.Loop, policies map[sockets.Port]traffic.Policy) *int {
 	watch := traffic.New(loop)
 	watch.Follow(policies)
-	count := watch.InFlight()
+	count := watch.InFlightNow()
 	if watch.Err() != nil {
 		return nil
 	}

@@ -38,12 +38,12 @@ type trial struct {
 
 // Try starts a drainit with the arguments, describes it to show once its service has settled, and stops it.
 // What the two print goes to stderr, so that stdout has the report alone.
-func Try(subject Subject, args []string, signals *forward.Receiver, show func(Report)) error {
+func Try(subject Subject, args []string, show func(Report) error) error {
 	if !procfs.Usable() {
 		return errNoProc
 	}
 	t := &trial{subject: subject}
-	if err := t.start(args, signals); err != nil {
+	if err := t.start(args); err != nil {
 		return err
 	}
 	defer t.stop()
@@ -51,13 +51,17 @@ func Try(subject Subject, args []string, signals *forward.Receiver, show func(Re
 		return err
 	}
 	report, err := Describe(t.subject)
-	if err == nil {
-		show(report)
+	if err != nil {
+		return err
 	}
-	return err
+	return show(report)
 }
 
-func (t *trial) start(args []string, signals *forward.Receiver) error {
+func (t *trial) start(args []string) error {
+	signals, err := forward.Receive()
+	if err != nil {
+		return err
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return err

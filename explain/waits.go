@@ -16,14 +16,20 @@ type Wait struct {
 	Most  *Millis `json:"most_ms"`
 }
 
+// LaterSignal is a step of --stop-signal that has a time.
+type LaterSignal struct {
+	Signal string `json:"signal"`
+	At     Millis `json:"at_ms"`
+}
+
 var waitsFor = map[lifecycle.Stage]string{
 	lifecycle.Delay:       "the drain delay",
 	lifecycle.Quiet:       "traffic to move elsewhere",
 	lifecycle.Connections: "the requests in flight",
 	lifecycle.Holds:       "the work that has a hold",
-	lifecycle.Run:         "the run in hand",
+	lifecycle.Run:         "the current run of --repeat",
 	lifecycle.PreStop:     "the pre-stop hook",
-	lifecycle.Ask:         "the service to act on --stop-command or --stop-stdin; the signal follows only if that fails",
+	lifecycle.Ask:         "--stop-command or --stop-stdin",
 }
 
 // playedStop is the lifecycle at its first stop signal, if each wait is as short as it can be.
@@ -72,4 +78,14 @@ func (s *playedStop) pass(enter lifecycle.Enter, watched watchedTraffic) {
 	}
 	s.waits = append(s.waits, Wait{enter.Stage, waitsFor[enter.Stage], *millis(least), millis(enter.Limit)})
 	s.now += least
+}
+
+func (s *playedStop) laterSignals(config *lifecycle.Config) []LaterSignal {
+	signals := []LaterSignal{}
+	for _, rung := range config.Ladder {
+		if rung.After > 0 {
+			signals = append(signals, LaterSignal{signalName(rung.Signal), *millis(s.now + rung.After)})
+		}
+	}
+	return signals
 }

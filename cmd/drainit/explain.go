@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/drainit/drainit/explain"
-	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
 	"github.com/drainit/drainit/internal/hint"
 	"github.com/drainit/drainit/internal/program"
@@ -18,27 +17,25 @@ func explainGroup(asJSON *bool) group {
 }
 
 func runExplain(args []string, env environ.Env) int {
-	signals, err := forward.Receive()
-	if err != nil {
-		return complain(err, program.OwnFailure)
-	}
 	asJSON := false
 	s, own := newSettings(env), explainGroup(&asJSON)
 	line, err := parse(args, env, append(s.groups(), own), false)
-	if err == nil && line.answer(explainHelp, func() []group { return []group{own} }) {
+	if err != nil {
+		return complain(err, program.OwnFailure)
+	}
+	if line.answer(explainHelp, func() []group { return []group{own} }) {
 		return 0
 	}
-	show := func(report explain.Report) {
+	show := func(report explain.Report) error {
 		if asJSON {
-			_ = json.NewEncoder(os.Stdout).Encode(report)
-		} else {
-			say(report.Text())
+			return json.NewEncoder(os.Stdout).Encode(report)
 		}
+		_, err := fmt.Println(report.Text())
+		return err
 	}
 	switch flags := line.flagsOutside(own); {
-	case err != nil:
 	case len(line.rest) > 0:
-		err = s.explainCommand(flags, line.rest, signals, show)
+		err = s.explainCommand(flags, line.rest, show)
 	case len(flags) > 0:
 		err = hint.New("the running drainit is explained with its own settings, so it takes no other flag than --json",
 			"to try other flags, add -- COMMAND")
@@ -51,15 +48,15 @@ func runExplain(args []string, env environ.Env) int {
 	return 0
 }
 
-func (s *settings) explainCommand(flags, command []string, signals *forward.Receiver, show func(explain.Report)) error {
+func (s *settings) explainCommand(flags, command []string, show func(explain.Report) error) error {
 	if err := s.finish(command); err != nil {
 		return err
 	}
-	return explain.Try(s.subject(), slices.Concat([]string{"--quiet"}, flags, []string{"--"}, command), signals, show)
+	return explain.Try(s.subject(), slices.Concat([]string{"--quiet"}, flags, []string{"--"}, command), show)
 }
 
 // explainRunning reads the running drainit's settings as that one did.
-func explainRunning(show func(explain.Report)) error {
+func explainRunning(show func(explain.Report) error) error {
 	running, err := explain.Find(subcommandNames())
 	if err != nil {
 		return err
@@ -75,10 +72,10 @@ func explainRunning(show func(explain.Report)) error {
 	subject := s.subject()
 	subject.Drainit = running.Process
 	report, err := explain.Describe(subject)
-	if err == nil {
-		show(report)
+	if err != nil {
+		return err
 	}
-	return err
+	return show(report)
 }
 
 func (s *settings) subject() explain.Subject {

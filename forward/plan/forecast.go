@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"syscall"
 	"time"
@@ -10,22 +11,22 @@ import (
 	"github.com/drainit/drainit/internal/process"
 )
 
-// maxForecastSteps bounds a forecast for a long chain of processes that wait for each other.
-const maxForecastSteps = 64
+// maxForecastSteps bounds the work for a long chain of processes that wait for each other.
+const maxForecastSteps = 128
 
 // Forecast is what a stop would do with one process.
 type Forecast struct {
 	process.Process
-	Depth  int // below the service, or below an orphan
 	Role   Role
 	Reason Reason
-	// Paused means that it is paused while its children stop.
-	Paused bool
 
-	// Signal is the first that drainit sends it, or zero. It comes At that time if the
-	// process has not ended by then, or with AfterOthers once those that it waits for have ended.
-	Signal      syscall.Signal
-	At          time.Duration
+	// Signal is the first that drainit sends it, or zero.
+	Signal syscall.Signal
+	// Paused means that it is paused while its children stop, and SignalFirst that its signal comes before that.
+	Paused, SignalFirst bool
+	// At is when drainit first pauses or signals it, if it has not ended by then. With
+	// AfterOthers that comes when those that it waits for have ended, or at Latest.
+	At, Latest  time.Duration
 	AfterOthers bool
 
 	// Depends says what drainit cannot know of the result.
@@ -56,7 +57,7 @@ func Foresee(snapshot Snapshot, options Options, order lifecycle.Order, now time
 		snapshot = p.withoutTheEnded(snapshot)
 		afterExits = len(snapshot.Processes) < before
 		if !afterExits {
-			now = p.nextTurn()
+			now = plan.Next
 		}
 		if now == clock.Never {
 			break
@@ -65,8 +66,12 @@ func Foresee(snapshot Snapshot, options Options, order lifecycle.Order, now time
 	}
 	ordered := make([]Forecast, len(nodes))
 	for i, n := range nodes {
-		ordered[i] = *forecasts[n.PID]
-		ordered[i].Depends, ordered[i].Risk = p.dependsOn(n, ordered[i]), p.riskOf(n, ordered[i])
+		f := forecasts[n.PID]
+		f.Depends, f.Risk = p.dependsOn(n, forecasts), p.riskOf(n, *f)
+		if now != clock.Never && n.lives() && f.Signal == 0 {
+			f.Depends = "more processes, one after another, than drainit explain follows"
+		}
+		ordered[i] = *f
 	}
 	return ordered
 }
@@ -74,18 +79,19 @@ func Foresee(snapshot Snapshot, options Options, order lifecycle.Order, now time
 // outline returns the live processes in the order of a tree, and a forecast for each that has yet to be filled in.
 func (p *Planner) outline() (nodes []*node, forecasts map[int]*Forecast) {
 	forecasts = map[int]*Forecast{}
-	var add func(n *node, depth int)
-	add = func(n *node, depth int) {
-		nodes, forecasts[n.PID] = append(nodes, n), &Forecast{Process: n.Process, Depth: depth, Role: n.userRole(), Reason: leftToParent}
+	var add func(n *node)
+	add = func(n *node) {
+		nodes = append(nodes, n)
+		forecasts[n.PID] = &Forecast{Process: n.Process, Role: n.userRole(), Reason: leftToParent, Latest: clock.Never}
 		forecasts[n.PID].unsureOfTrap = n.isShell() && n.lastPlacement() == unsure
 		for _, c := range n.children {
-			add(c, depth+1)
+			add(c)
 		}
 	}
 	for _, isService := range []bool{true, false} {
 		for _, n := range p.live {
 			if n.above() == nil && n.service == isService {
-				add(n, 0)
+				add(n)
 			}
 		}
 	}
@@ -94,22 +100,29 @@ func (p *Planner) outline() (nodes []*node, forecasts map[int]*Forecast) {
 
 // record keeps the first reason and the first signal of each process.
 func (p *Planner) record(forecasts map[int]*Forecast, plan Plan, now time.Duration, afterExits bool) {
-	for _, n := range p.live {
-		f := forecasts[n.PID]
-		f.Paused = f.Paused || n.state == paused
-		if f.Reason == leftToParent && n.isOwn() && n.state != signalled {
-			f.Reason = n.reason
-		}
-	}
 	for _, send := range plan.Sends {
 		for _, f := range recipients(forecasts, send) {
 			if f.Reason == leftToParent {
 				f.Reason = send.Reason
 			}
-			if f.Signal == 0 {
-				f.Signal, f.At, f.AfterOthers = send.Signal, now, afterExits
+			if f.Signal == 0 && !f.Paused {
+				f.At, f.AfterOthers, f.SignalFirst = now, afterExits, true
 			}
+			f.Signal = cmp.Or(f.Signal, send.Signal)
 		}
+	}
+	for _, n := range p.live {
+		f := forecasts[n.PID]
+		if f.Reason == leftToParent && n.isOwn() {
+			f.Reason = n.reason
+		}
+		switch {
+		case n.state == waiting:
+			f.Latest = n.until
+		case n.state == paused && f.Signal == 0 && !f.Paused:
+			f.At, f.AfterOthers = now, afterExits
+		}
+		f.Paused = f.Paused || n.state == paused
 	}
 }
 
@@ -139,15 +152,4 @@ func (p *Planner) withoutTheEnded(snapshot Snapshot) Snapshot {
 	snapshot.Processes = slices.DeleteFunc(slices.Clone(snapshot.Processes), func(p process.Process) bool { return ended[p.PID] })
 	snapshot.Service = slices.DeleteFunc(slices.Clone(snapshot.Service), func(pid int) bool { return ended[pid] })
 	return snapshot
-}
-
-// nextTurn returns when the first of the processes that wait has its turn.
-func (p *Planner) nextTurn() time.Duration {
-	next := clock.Never
-	for _, n := range p.live {
-		if n.state == waiting {
-			next = min(next, n.until)
-		}
-	}
-	return next
 }

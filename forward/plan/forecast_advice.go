@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"syscall"
 
 	"github.com/drainit/drainit/internal/lifecycle"
@@ -36,16 +37,39 @@ func (n *node) userRole() Role {
 	return ProgramRole
 }
 
-// dependsOn says what decides the result once drainit has sent its signal.
-func (p *Planner) dependsOn(n *node, f Forecast) string {
+// What a process's signal may depend on. The other answers of dependsOn are about what follows the signal.
+const (
+	OnItsParent = "whether its parent stops it; if the parent exits first, drainit does"
+	OnItsWriter = "whether the command that feeds it is cut; if so, it gets the signal with that one"
+)
+
+const onHavingATrap = "whether it has a trap for the signal, and what that does; if it has none it dies, and drainit stops its commands"
+
+// dependsOn says what decides the result, apart from drainit. It needs the answer for n's parent.
+func (p *Planner) dependsOn(n *node, forecasts map[int]*Forecast) string {
+	f := forecasts[n.PID]
+	isCutLate := func(writer *node) bool {
+		w := forecasts[writer.PID]
+		return w.Signal != 0 && w.Reason.Cause == LeftAlone && writer.signalHandler != process.NoHandler
+	}
+	above := ""
+	if n.parent != nil {
+		above = forecasts[n.parent.PID].Depends
+	}
 	switch handler := n.handler(p.signalFor(n)); {
+	case f.Reason == leftToParent && above != "", f.Signal == 0 && above == onHavingATrap:
+		return OnItsParent
+	case n.followsItsInput() && slices.ContainsFunc(n.input().writers, isCutLate):
+		return OnItsWriter
 	case f.Signal == 0 || f.Role == IdlerRole || f.Reason.Cause == Wrapping:
+	case f.Role == ScriptRole && handler == process.IgnoresSignal:
+		return "what the script does next, since it ignores the signal"
 	case f.Role == ScriptRole && handler == process.OwnHandler && f.unsureOfTrap:
 		return "what its trap does; if the trap turns out to wait for a foreground command, drainit stops that command"
 	case f.Role == ScriptRole && handler == process.OwnHandler:
 		return "what its trap does"
 	case f.Role == ScriptRole && handler == process.UnknownHandler:
-		return "whether it has a trap for the signal, and what that does; if it has none it dies, and drainit stops its commands"
+		return onHavingATrap
 	case n.known.Manages:
 		return "how long it gives its workers before it kills them"
 	case handler == process.OwnHandler:
@@ -69,7 +93,7 @@ type Risk struct {
 func (p *Planner) riskOf(n *node, f Forecast) Risk {
 	handler, isLeftAlone := n.handler(p.signalFor(n)), f.Reason.Cause == LeftAlone
 	switch {
-	case f.Role != ProgramRole && f.Role != ServerRole, f.Reason.Cause == Reading:
+	case f.Role != ProgramRole && f.Role != ServerRole, n.followsItsInput() && !n.handles(p.signalFor(n)):
 	case f.Signal == 0 && isLeftAlone:
 		return Risk{"gets no signal, so SIGKILL ends it unless it ends by itself in time", f.Reason.Fix, false}
 	case f.Signal == 0 && n.parent != nil && n.parent.isShell() && n.known.Stop != 0 && n.known.Stop != syscall.SIGTERM:
@@ -84,7 +108,7 @@ func (p *Planner) riskOf(n *node, f Forecast) Risk {
 	case handler == process.NoHandler && f.Role == ProgramRole:
 		return Risk{"has no handler, so the signal cuts any work that it has in hand", "give it a handler that finishes the work, or run one job at a time with --repeat", true}
 	case handler == process.RuntimeHandler && f.Role == ProgramRole && n.known.Names == nil:
-		return Risk{"loses any work that it has in hand, unless it has a handler of its own", "give it a handler that finishes the work, and test that with drainit drill", true}
+		return Risk{"may have no handler of its own, and the signal then cuts any work that it has in hand", "give it a handler that finishes the work, and test that with drainit drill", true}
 	}
 	return Risk{}
 }

@@ -103,6 +103,13 @@ func (w *Watch) InFlight() int {
 	return w.tracker.inFlight(w.loop.Now())
 }
 
+// InFlightNow is InFlight for a watch whose loop does not run.
+func (w *Watch) InFlightNow() int {
+	w.scan()
+	w.breakTies()
+	return w.InFlight()
+}
+
 // Err returns why the last scan showed nothing, or nil.
 func (w *Watch) Err() error { return w.err }
 

@@ -70,12 +70,17 @@ func NewCrowd(t *testing.T, size int) *Crowd { return &Crowd{t: t, places: make(
 
 // Check is Case.Check as a subtest.
 func (c *Crowd) Check(name string, tree Case, spec rig.Spec) {
+	c.Run(name, func(t *testing.T) { tree.Check(t, spec) })
+}
+
+// Run starts a subtest that runs one tree.
+func (c *Crowd) Run(name string, test func(*testing.T)) {
 	c.places <- struct{}{}
 	c.group.Go(func() {
 		c.t.Run(name, func(t *testing.T) {
 			room <- struct{}{}
 			defer func() { <-room }()
-			tree.Check(t, spec)
+			test(t)
 		})
 		<-c.places
 	})

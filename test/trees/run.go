@@ -32,6 +32,11 @@ type Result struct {
 // Run starts the tree below the init that spec names, requests a stop, and kills
 // the init at the end of the window, as a platform does.
 func (c Case) Run(spec rig.Spec, window time.Duration) (Result, error) {
+	return c.RunWithVisit(spec, window, func(int) {})
+}
+
+// RunWithVisit is Run, and calls visit with the init's PID just before the stop.
+func (c Case) RunWithVisit(spec rig.Spec, window time.Duration, visit func(init int)) (Result, error) {
 	dir, err := os.MkdirTemp("", "drainit-tree-")
 	if err != nil {
 		return Result{}, err
@@ -43,6 +48,7 @@ func (c Case) Run(spec rig.Spec, window time.Duration) (Result, error) {
 	}
 	result := Result{Window: window, HidesCodes: spec.NoPidfd || !showsExitCodes()}
 	if err = s.awaitTree(); err == nil {
+		visit(s.init.Process.Pid)
 		err = s.watch(&result)
 	}
 	_ = s.init.Process.Kill()

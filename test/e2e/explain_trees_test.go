@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/drainit/drainit/explain"
+	"github.com/drainit/drainit/test/forecast"
+	"github.com/drainit/drainit/test/rig"
+	"github.com/drainit/drainit/test/trees"
+)
+
+// checkForecast explains a tree just before its stop, and compares the two.
+func checkForecast(t *testing.T, c trees.Case, args ...string) {
+	t.Helper()
+	var report explain.Report
+	spec := rig.Spec{Args: append(flags{"-v"}, args...)}
+	result, err := c.RunWithVisit(spec, trees.DefaultWindow, func(init int) { report = forecast.Ask(t, init, rig.Setup{}) })
+	rig.Must(t, err)
+	if strings.Contains(c.Script, "do sleep") { // the stop meets another sleep than the one that was explained
+		report.Processes = slices.DeleteFunc(report.Processes, func(p explain.Process) bool { return p.Parent != 1 && p.Name != "puppet" })
+	}
+	forecast.Check(t, report, result.Log)
+}
+
+func TestExplainForeseesEveryTree(t *testing.T) {
+	explainTest(t)
+	handlers := slices.DeleteFunc(slices.Clone(trees.Handlers), func(h trees.Handler) bool { return h == trees.Absent })
+	crowded(t, func(crowd *trees.Crowd, prefix, shell string) {
+		for i, template := range slices.Concat(trees.Lost, trees.Cases) {
+			for _, handler := range []trees.Handler{handlers[i%len(handlers)], trees.Absent} {
+				if c, applies := template.With(shell, handler); applies {
+					crowd.Run(prefix+c.Name+"/"+string(handler), func(t *testing.T) { checkForecast(t, c) })
+				}
+			}
+		}
+	})
+}
+
+func TestExplainForeseesTheStopFlags(t *testing.T) {
+	explainTest(t)
+	tree, _ := trees.Case{Script: "W1 &\nW2 | cat" + rest}.With(rig.Need(t, "bash"), trees.Stays)
+	for _, args := range []flags{{"--group"}, {"--stop-signal", "INT"}, {"--stop-command", "false"}, {"--drain-delay", "1", "-t", "8"}} {
+		parallel(t, args[0], func(t *testing.T) { checkForecast(t, tree, args...) })
+	}
+}
