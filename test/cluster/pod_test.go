@@ -51,8 +51,8 @@ func TestTerminationMessageNamesTheCause(t *testing.T) {
 		"a missing command": {words{"--", "no-such-command"}, false, "127", "no-such-command"},
 		"the timeout":       {words{"--env", "DRAINIT_TIMEOUT=1s", "--", "puppet", "worker", "-drain", "1h"}, true, "137", "SIGKILL"},
 		// drainit has no timeout, and the kubelet kills it after the default 30 s.
-		"the grace period": {words{"--", "puppet", "worker", "-drain", "1h"}, true, "137", "grace period"},
-		"a failed stop":    {words{"--", "puppet", "worker", "-drain", "0s", "-exit", "3"}, true, "3", "puppet"},
+		"the grace period":              {words{"--", "puppet", "worker", "-drain", "1h"}, true, "137", "grace period"},
+		"a failure that a script hides": {words{"--", "sh", "-c", "trap 'kill $p; wait $p; exit 0' TERM; puppet worker -drain 0s -exit 3 & p=$!; wait $p"}, true, "0", "puppet"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -70,6 +70,21 @@ func TestTerminationMessageNamesTheCause(t *testing.T) {
 			rig.InOrder(t, n.kubectl("describe", "pod/p"), "Message:", message)
 		})
 	}
+}
+
+// drainit writes no message here, since that would hide the worker's own account of its failure.
+func TestFailedStopFallsBackToTheLogs(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t)
+	n.apply(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "finalizers": ["example.com/test"]},
+		"spec": {"restartPolicy": "Never", "containers": [{"name": "p", "image": "` + drainitImage + `",
+		"args": ["puppet", "worker", "-drain", "0s", "-exit", "3"], "terminationMessagePolicy": "FallbackToLogsOnError"}]}}`)
+	n.logs("pod/p").Await("worker ready")
+	n.kubectl("delete", "pod/p", "--wait=false")
+	rig.Equal(t, "exit code", n.awaitField("pod/p", terminated+".exitCode"), "3")
+	message := n.awaitField("pod/p", terminated+".message")
+	rig.InOrder(t, message, "worker got TERM")
+	rig.InOrder(t, message, `"outcome":"failed"`)
 }
 
 // With this replacement policy, Kubernetes goes by a deleted pod's exit code.
