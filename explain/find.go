@@ -33,21 +33,25 @@ func Find(subcommands []string) (Running, error) {
 	if !procfs.Usable() {
 		return Running{}, errNoProc
 	}
-	all, err := procfs.Tree(func(process.Process) bool { return true })
-	if err != nil {
-		return Running{}, fmt.Errorf("cannot look for drainit: %w", err)
-	}
 	own, _ := procfs.Read(os.Getpid())
-	found := slices.DeleteFunc(all, func(p process.Process) bool {
+	supervises := func(p process.Process) bool {
 		// The containers of a pod may share one PID namespace.
-		return p.PID == own.PID || p.Name != "drainit" && p.Name != own.Name || runsOneOf(p, subcommands) || p.PID != 1 && !procfs.SharesCgroup(p.PID)
-	})
-	if len(found) > 0 {
+		return p.PID != own.PID && p.State != process.Zombie && (p.Name == "drainit" || p.Name == own.Name) &&
+			!runsOneOf(p, subcommands) && (p.PID == 1 || procfs.SharesCgroup(p.PID))
+	}
+	first, firstErr := procfs.Read(1)
+	if firstErr == nil && supervises(first) {
+		return read(first)
+	}
+	found, err := procfs.Tree(supervises)
+	switch {
+	case err != nil:
+		return Running{}, fmt.Errorf("cannot look for drainit: %w", err)
+	case len(found) > 0:
 		return read(slices.MinFunc(found, func(a, b process.Process) int {
 			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.PID, b.PID))
 		}))
-	}
-	if _, err := procfs.Read(1); err != nil {
+	case firstErr != nil:
 		return Running{}, hint.New("no right to look: /proc hides the processes of other users", "run drainit explain as drainit's user, or as root")
 	}
 	return Running{}, hint.New("no drainit is running in this container", otherForm)

@@ -22,13 +22,14 @@ func explainMeasure(title, script string) measure {
 }
 
 // timeExplain returns the median time of a whole run, from entering the container to the exit.
+// As in a real container, there is a server, and stdout and stderr are pipes.
 func timeExplain(c contender, script string) float64 {
 	dir, err := os.MkdirTemp("", "drainit-bench-")
 	must(err)
 	defer os.RemoveAll(dir)
-	r := start(c, rig.Spec{Dir: dir}, "sh", "-c", "mkfifo never; "+script+"; echo ready; wait")
+	r := start(c, rig.Spec{Dir: dir}, "sh", "-c", "mkfifo never; exec 2>&1; "+script+"; puppet serve 127.0.0.1:0 & wait")
 	defer r.end()
-	r.await("ready")
+	r.await("serving")
 	time.Sleep(4 * settle)
 	var times []float64
 	for range 5 {
