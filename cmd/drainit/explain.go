@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	"github.com/drainit/drainit/explain"
@@ -17,6 +18,7 @@ func explainGroup(asJSON *bool) group {
 }
 
 func runExplain(args []string, env environ.Env) int {
+	debug.SetGCPercent(400) // the setting that keeps an init small costs a tenth of the time here
 	asJSON := false
 	s, own := newSettings(env), explainGroup(&asJSON)
 	line, err := parse(args, env, append(s.groups(), own), false)
