@@ -106,7 +106,7 @@ func (n *node) placementOf(pipeline []*node) placement {
 
 // isUnderJobControl reports whether n's shell has given it a process group of its own, as set -m does.
 func (n *node) isUnderJobControl() bool {
-	return n.leadsItsOwnGroup() && !n.isLauncher() // timeout makes one for itself
+	return n.leadsItsOwnGroup() && n.known.Command != "timeout" // which makes one for itself
 }
 
 func (n *node) leadsItsOwnGroup() bool {

@@ -70,6 +70,9 @@ func (s *step) freezeBelow(parent *node) {
 		if c.isOwn() || c.has((*node).mindsAStop) || c.wouldNoticeAFreeze() {
 			continue
 		}
+		if c.isLauncher() && c.has((*node).wouldNoticeAFreeze) {
+			continue // it must pass the signal on itself: nothing would show whether its command has had one
+		}
 		wraps := c.isShell() || c.isLauncher()
 		if wraps && len(c.children) > 0 || !c.isIdler() && c.handles(s.signalFor(c)) {
 			s.move(c, frozen, frozenToSee, s.now+2*watchLimit)

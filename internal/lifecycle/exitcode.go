@@ -70,6 +70,9 @@ func (j judge) standsForService(e Ending) bool {
 		}
 		e = above
 	}
+	if e.Leftover && j.service.Role == Launcher { // a launcher reports its command, and no daemon
+		return j.followed
+	}
 	return givesWay(j.service) || j.followed
 }
 
