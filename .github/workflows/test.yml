@@ -30,7 +30,7 @@ jobs:
       - name: Install what the tests run
         run: |
           sudo apt-get update
-          sudo apt-get install -y --no-install-recommends qemu-user-static tini
+          sudo apt-get install -y --no-install-recommends qemu-user-static tini dumb-init
       # Some tests change user, and Ubuntu denies user namespaces to all but root.
       - name: Test
         run: |

@@ -177,5 +177,12 @@ func (n *node) mindsAStop() bool {
 	return n.Group != n.Session && n.Session != n.tree.snapshot.Home || above != nil && above.known.IsBash() && n.leadsItsOwnGroup()
 }
 
+// isUnknownToParent reports whether n was started with & by a shell that then executed n's parent, as in
+// redis-server & exec worker. The sign is the ignored QUIT that a shell gives a background command.
+func (n *node) isUnknownToParent() bool {
+	parent := n.parent
+	return parent != nil && !parent.isShell() && !n.Forked && n.ignores(syscall.SIGQUIT) && !parent.ignores(syscall.SIGQUIT)
+}
+
 // waitsForItsChildren reports whether a program that is no shell only runs a command.
 func (n *node) waitsForItsChildren() bool { return n.sleepsIn("do_wait") || len(n.outputPipes()) > 0 }

@@ -17,12 +17,21 @@ func (n *node) trap(sig syscall.Signal) process.Handler {
 		return process.UnknownHandler
 	case n.Ignored.Has(sig):
 		return process.IgnoresSignal
+	case sig == syscall.SIGINT && n.mayTrapOnlyINT():
+		return process.UnknownHandler
 	case !n.Caught.Has(sig), sig == syscall.SIGINT && !n.Caught.Has(syscall.SIGTERM): // with no trap it still catches INT
 		return process.NoHandler
 	case n.hasExitTrap():
 		return process.UnknownHandler
 	}
 	return process.OwnHandler
+}
+
+// mayTrapOnlyINT reports whether SIGINT could find a trap that SIGTERM would not. A shell catches INT with or without
+// one. In the wait builtin the signal settles that at once, but behind a foreground command it would only be put off.
+func (n *node) mayTrapOnlyINT() bool {
+	trapsTERM := n.Caught.Has(syscall.SIGTERM) && !n.hasExitTrap()
+	return n.Caught.Has(syscall.SIGINT) && !trapsTERM && len(n.children) > 0 && n.lastPlacement() == background
 }
 
 // hasExitTrap knows bash's EXIT trap by its catching every fatal signal, which hides any other trap.
@@ -106,7 +115,7 @@ func (n *node) placementOf(pipeline []*node) placement {
 
 // isUnderJobControl reports whether n's shell has given it a process group of its own, as set -m does.
 func (n *node) isUnderJobControl() bool {
-	return n.leadsItsOwnGroup() && n.known.Command != "timeout" // which makes one for itself
+	return n.leadsItsOwnGroup() && !n.known.SignalsGroup // timeout makes one for itself
 }
 
 func (n *node) leadsItsOwnGroup() bool {

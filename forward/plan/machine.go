@@ -199,19 +199,26 @@ func (s *step) treat(n *node) {
 
 // runSignalled sends any second signal, and stops the children that have lost their own parent.
 func (s *step) runSignalled(n *node) {
-	if second := firstMatch(s, n, secondSignals); second.when != nil && !n.followed && s.reached(second.then.at(s, n)) {
-		n.followed = true
-		s.send(n, second.then.signal(s, n), second.then.purpose, second.reason)
-	}
-	var orphans []*node
+	s.sendSecond(n)
+	var orphans, inGroup []*node
 	for _, c := range n.children {
-		if c.Top {
+		switch {
+		case c.Top:
 			orphans = append(orphans, c)
-		} else {
+		case s.needsGroupSignal(n, c):
+			inGroup = append(inGroup, c)
+		default:
 			s.visit(c)
 		}
 	}
+	s.stopEach(inGroup, belowGroupLauncher)
 	s.stopEach(orphans, withNoParent)
+}
+
+// needsGroupSignal leaves out what the parent began after its signal, a program's jobs, and a known manager's workers.
+func (s *step) needsGroupSignal(parent, child *node) bool {
+	return child.firstScan <= parent.signalScan && child.missesGroupSignal() &&
+		(parent.isShell() || !parent.known.Manages && hasHandler(s, child))
 }
 
 // pauseAndResume makes the kernel agree with the states. A process that drainit has stopped

@@ -55,6 +55,13 @@ func (s *step) sendFirst(n *node, sig syscall.Signal) {
 	s.send(n, sig, Stop, reason)
 }
 
+func (s *step) sendSecond(n *node) {
+	if second := firstMatch(s, n, secondSignals); second.when != nil && !n.followed && s.reached(second.then.at(s, n)) {
+		n.followed = true
+		s.send(n, second.then.signal(s, n), second.then.purpose, second.reason)
+	}
+}
+
 func (s *step) send(n *node, sig syscall.Signal, purpose Purpose, reason Reason) {
 	send := Send{To: n.Process, Signal: sig, Purpose: purpose, Reason: reason, Shell: n.isShell()}
 	if purpose.Stops() {

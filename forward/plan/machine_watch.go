@@ -35,7 +35,7 @@ type doubt struct {
 
 // prepare sends n its signal, once what is to be frozen below it has stopped.
 func (s *step) prepare(n *node) {
-	trapMayRun := n.isShell() && n.mayForward(s.signalFor(n)) && (n.commands != nil || n.lastPlacement() != foreground)
+	trapMayRun := n.isShell() && n.mayForward(s.signalFor(n)) && (n.commands != nil || n.hasExitTrap() || n.lastPlacement() != foreground)
 	if n.since == s.scans && trapMayRun && !s.preview {
 		n.until = s.now + watchLimit
 		s.freezeBelow(n)
@@ -89,7 +89,7 @@ func (s *step) doubtDescendants(n *node) {
 		return
 	}
 	for d := range n.descendants() {
-		if d.sender == nil || s.diedOfSignal(d.sender) {
+		if d.sender == nil || s.hadNoHandler(d.sender) {
 			d.sleepsThen, d.childrenThen = d.sleeps(s.signalFor(d)), len(d.children)
 		}
 		d.sender = n
@@ -112,8 +112,9 @@ func (s *step) watch(n *node) {
 			d.doubt = doubt{}
 		}
 	}
-	// A paused shell cannot begin its trap before drainit is watching again.
-	if n.Masks && !n.readsFromBelow() && !n.mindsAStop() {
+	// A paused shell cannot begin its trap before drainit is watching again. But bash
+	// looks the same while it runs its EXIT trap, and must then be left to finish.
+	if n.Masks && !n.hasExitTrap() && !n.readsFromBelow() && !n.mindsAStop() {
 		s.move(n, paused, trapBlocked, clock.Never)
 	} else {
 		s.move(n, blocked, trapBlocked, clock.Never)
@@ -141,6 +142,11 @@ func (s *step) hasPutOffTrap(n *node) bool {
 	return !acted && n.isBlockedOnACommand()
 }
 
+// isInItsTrap reports whether a shell is awake, or runs a command that it began after its signal.
+func (n *node) isInItsTrap() bool {
+	return n.isShell() && n.had && (!n.isAsleep() || len(n.children) > 0 && n.youngest().firstScan > n.signalScan)
+}
+
 // thaw reads what a frozen process has been sent. It is resumed at the end of the step, unless it is paused.
 func (s *step) thaw(n *node) {
 	if n.state != frozen {
@@ -157,7 +163,7 @@ func (s *step) thaw(n *node) {
 	case sender == nil:
 	case n.State != process.Stopped || n.wasSentAnything():
 		n.sleepsThen = 0
-	case !sender.lives() || n.Top || n.parent.state == paused: // it is about to be drainit's to stop
+	case !sender.lives() || n.Top || n.parent.state == paused || n.missesGroupSignal() && !sender.isInItsTrap(): // it is about to be drainit's to stop
 		n.doubt = doubt{}
 	default:
 		n.sleepsThen, n.step = 0, sender.youngest()

@@ -82,6 +82,7 @@ func (s *step) runBlocked(n *node) {
 			n.commands = append(slices.DeleteFunc(n.commands, func(c *node) bool { return !c.lives() }), n.lastPipeline()...)
 		}
 		s.stopCommands(n)
+		s.sendSecond(n)
 		return
 	}
 	switch {
@@ -103,6 +104,9 @@ func (s *step) stopCommands(shell *node) (busy bool) {
 		} else {
 			s.visit(c)
 		}
+	}
+	if shell.missesGroupSignal() { // which no trap could have kept from its command
+		return s.stopEach(commands, belowScript)
 	}
 	return s.stopEach(commands, belowTrap)
 }

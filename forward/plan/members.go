@@ -62,7 +62,7 @@ func (n *node) role() lifecycle.Role {
 	switch {
 	case !own && (n.firstScan > 1 || n.parent == nil || n.parent.ending.Role == 0):
 		return 0
-	case n.isIdler():
+	case n.isIdler(), n.isShell() && n.ending.Sent.Has(syscall.SIGKILL) && n.followed:
 		return lifecycle.Idler
 	case !own && n.parent.ending.Role == lifecycle.Program:
 		return lifecycle.Subordinate

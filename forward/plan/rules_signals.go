@@ -23,7 +23,7 @@ func (p *Planner) signalFor(n *node) syscall.Signal {
 		return sig
 	case n.isShell():
 		// Nothing shows whether a shell traps INT. One that traps TERM stops safely on that.
-		if n.handles(sig) && sig != syscall.SIGINT {
+		if sig == syscall.SIGINT && n.commands == nil && n.mayTrapOnlyINT() || sig != syscall.SIGINT && n.handles(sig) {
 			return sig
 		}
 		return syscall.SIGTERM
@@ -73,6 +73,7 @@ type secondSignal struct {
 // secondSignals gives a process at most one.
 var secondSignals = []row[secondSignal]{
 	{isStubbornIdler, secondSignal{kill, afterDeathTime, Discard}, because("it ignores the stop signal, and holds no work")},
+	{isStubbornLoop, secondSignal{kill, lateInGracePeriod, Discard}, because("it ignores the stop signal, has outlasted the service, and is only sleeping")},
 	{needsInterrupt, secondSignal{interrupt, lateInGracePeriod, Stop}, because("it would otherwise wait for idle clients for ever")},
 	{both(hadGuessedSignal, showsDraining), secondSignal{requestedSignal, lateInTimeout, Force}, because("it has not finished its requests in time")},
 	{hadGuessedSignal, secondSignal{requestedSignal, afterSignGrace, Stop}, because("it shows no sign of stopping, so it may only share a server's name")},
@@ -80,7 +81,11 @@ var secondSignals = []row[secondSignal]{
 
 // isStubbornIdler is for a sleep that outlasts the service. Where masks are hidden, only its survival shows that it ignores the signal.
 func isStubbornIdler(s *step, n *node) bool {
-	return n.isIdler() && len(s.snapshot.Service) == 0 && (!n.Masks || n.signalHandler == process.IgnoresSignal)
+	return n.isIdler() && serviceHasExited(s, n) && (!n.Masks || n.signalHandler == process.IgnoresSignal)
+}
+
+func isStubbornLoop(s *step, n *node) bool {
+	return n.isShell() && n.signalHandler == process.IgnoresSignal && serviceHasExited(s, n) && len(n.children) > 0 && all(n.children, (*node).isIdler)
 }
 
 func needsInterrupt(s *step, n *node) bool {

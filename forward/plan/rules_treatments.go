@@ -49,7 +49,10 @@ func exitTrapMustWait(s *step, n *node) bool {
 	}
 	pipeline := n.lastPipeline()
 	rests := func(c *node) bool { return !c.has((*node).isWorking) }
-	return !all(pipeline, rests) && all(n.children, func(c *node) bool {
+	isBeyondSaving := func(c *node) bool {
+		return rests(c) || c.mainThroughout && isOld(s, c) && !hasHandler(s, c) && !hasListener(s, c)
+	}
+	return !all(pipeline, isBeyondSaving) && all(n.children, func(c *node) bool {
 		return slices.Contains(pipeline, c) || rests(c) || hasListener(s, c)
 	})
 }

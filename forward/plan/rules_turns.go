@@ -32,13 +32,22 @@ var belowScript = turns{
 // belowTrap is for the foreground command of a shell that traps or ignores the signal.
 // With no init in between, that command would get no signal at all.
 var belowTrap = turns{
+	{isSleepThatEndsInTime, never, Reason{Text: "it ends by itself within the grace period, and its death could change what the script does next", Cause: LeftAlone}},
 	{onlyIdles, atOnce, because("it only waits, and keeps its shell's trap from running")},
 	{beganAfterHalfWay, never, protectedByTrap},
 	{hasListener, atOnce, because("it is a server, and keeps its shell's trap from running")},
 	{both(both(isMain, hasHandler), isOld), atOnce, isOldMain},
 	{both(isMain, mayHaveHandler), halfWay, Reason{Text: "it may be a job that its shell's trap protects", Cause: LeftAlone, Fix: execOrForward}},
 	{hasOwnHandler, halfWay, Reason{Text: "it has a handler of its own, and its shell's trap cannot signal it", Cause: LeftAlone, Fix: execOrForward}},
+	{serviceHasExited, halfWay, Reason{Text: "its shell's trap protects it, but the service has already exited", Cause: LeftAlone}},
 	{otherwise, never, protectedByTrap},
+}
+
+// belowGroupLauncher is for the children of a trap or a program that may count on their getting the
+// signal from dumb-init or timeout. One that no row matches may be a job, and belowScript decides.
+var belowGroupLauncher = turns{
+	{parentsTrapIsBusy, halfWay, trapMaySignal},
+	{parentIsAProgram, halfWay, Reason{Text: "its parent may signal it, or may count on the launcher above to", Cause: Doubted}},
 }
 
 // withNoParent is for the service, and for the processes that drainit has adopted.
@@ -71,6 +80,7 @@ var (
 	takenForAJob = Reason{Text: "it has no handler, so it is taken for a job and left to finish", Cause: LeftAlone,
 		Fix: "if it never ends by itself, start it with exec; if it is a job that needs longer, use --repeat or a longer --timeout"}
 	protectedByTrap  = Reason{Text: "it is taken for a job that its shell's trap protects", Cause: LeftAlone, Fix: execOrForward}
+	trapMaySignal    = Reason{Text: "the trap above it is slow, and may yet signal it", Cause: Doubted}
 	finishingInput   = Reason{Text: "its input has ended, and it is left to finish with it", Cause: Reading}
 	cutWithItsWriter = because("the command that feeds it is being cut, and it must not take part of its input for the whole")
 )
@@ -101,6 +111,25 @@ func (s *step) turnOf(n *node, table turns) (time.Duration, Reason) {
 
 func mayHaveHandler(s *step, n *node) bool { return !n.Masks && !n.isIdler() || hasHandler(s, n) }
 
+// isSleepThatEndsInTime is for a loop that works between its sleeps. Where a trap has
+// a worker in the background to stop, that worker needs the time more.
+func isSleepThatEndsInTime(s *step, n *node) bool {
+	limit := s.began + longestSleep
+	if s.order.Grace != clock.Never {
+		limit = s.order.GraceThreeQuarters + s.order.Grace/4
+	}
+	return n.isIdler() && n.known.Length()-n.Age < limit-s.now && all(n.above().children, (*node).isIdler)
+}
+
+func serviceHasExited(s *step, _ *node) bool { return len(s.snapshot.Service) == 0 }
+
+// parentsTrapIsBusy stays true, since a scan can fall between a trap's command and its kill.
+func parentsTrapIsBusy(_ *step, n *node) bool {
+	return n.reason == trapMaySignal || n.above().isInItsTrap()
+}
+
+func parentIsAProgram(_ *step, n *node) bool { return !n.above().isShell() }
+
 func isService(_ *step, n *node) bool { return n.service }
 
 func isMainProgram(_ *step, n *node) bool { return n.mainThroughout }
@@ -115,7 +144,7 @@ func startsJobs(_ *step, n *node) bool {
 
 // beganAfterHalfWay is for what follows a worker that has been stopped, such as its clean-up.
 func beganAfterHalfWay(s *step, n *node) bool {
-	return n.firstScan > 1 && n.firstSeen >= s.order.HalfWay
+	return n.firstScan > 1 && n.firstSeen >= s.order.HalfWay && !serviceHasExited(s, n)
 }
 
 func isHookWithNoHandler(s *step, n *node) bool {
@@ -150,10 +179,13 @@ func (s *step) diedOfSignal(n *node) bool {
 	return n.signalHandler == process.UnknownHandler && n.had && s.snapshot.Died[n.PID]
 }
 
+// hadNoHandler leaves out bash with an EXIT trap, which runs that before it dies.
+func (s *step) hadNoHandler(n *node) bool { return s.diedOfSignal(n) && !n.hasExitTrap() }
+
 // mayHaveHadSignal reports whether a second signal could come, and would do harm. A process
 // with no handler would be dead of the first, and one that has not run has not had it.
 func mayHaveHadSignal(s *step, n *node) bool {
-	if n.sender == nil || n.isIdler() || s.diedOfSignal(n.sender) {
+	if n.sender == nil || n.isIdler() || n.isUnknownToParent() || s.hadNoHandler(n.sender) {
 		return false
 	}
 	return (!n.Masks || n.bestHandler >= process.RuntimeHandler) && s.hasWoken(n)

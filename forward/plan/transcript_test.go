@@ -54,7 +54,7 @@ func TestEveryRowHasATranscriptThatFailsWithoutIt(t *testing.T) {
 		}
 		return differs
 	}
-	for _, table := range []*turns{&belowLauncher, &belowScript, &belowTrap, &withNoParent, &delays, &overrides} {
+	for _, table := range []*turns{&belowLauncher, &belowScript, &belowTrap, &belowGroupLauncher, &withNoParent, &delays, &overrides} {
 		eachRowMatters(t, table, differs)
 	}
 	eachRowMatters(t, &treatments, differs)

@@ -124,6 +124,17 @@ func (n *node) isBelow(other *node) bool {
 	return n.parent != nil && (n.parent == other || n.parent.isBelow(other))
 }
 
+// missesGroupSignal reports whether a launcher that drainit has gone past, such as
+// dumb-init, would have signalled n with the rest of its process group.
+func (n *node) missesGroupSignal() bool {
+	for c := n; c.parent != nil; c = c.parent {
+		if launcher := c.parent; launcher.known.SignalsGroup && launcher.state == launching && c.Group == n.Group {
+			return true
+		}
+	}
+	return false
+}
+
 // isDaemon reports whether n was an orphan before the stop began.
 func (n *node) isDaemon() bool { return n.Top && !n.service && n.parent == nil && n.firstScan == 1 }
 

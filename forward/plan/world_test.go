@@ -77,7 +77,7 @@ func (w *world) change(f *fake, traits string) {
 		case "ignores":
 			f.Ignored |= term
 		case "background":
-			f.Ignored |= sigset.Of(syscall.SIGINT)
+			f.Ignored |= sigset.Of(syscall.SIGINT, syscall.SIGQUIT)
 		case "forked":
 			f.Forked = true
 		case "sigwait":

@@ -26,12 +26,14 @@ func isTmuxClient(id Identity) bool { return id.name == "tmux: client" }
 
 func isApplet(id Identity) bool { return slices.Contains(multiCall, id.executable) }
 
-// rewritesSignals reports whether dumb-init has been told which signal its command needs.
-func rewritesSignals(id Identity) bool {
-	return id.hasOption("r") || slices.ContainsFunc(id.options(), func(option string) bool {
-		name, _, _ := strings.Cut(option, "=")
-		return name == "--rewrite"
-	})
+// hasOwnOption matches any of the one-letter or long options, before the command that a launcher runs.
+func hasOwnOption(letters string, long ...string) func(Identity) bool {
+	return func(id Identity) bool {
+		return id.hasOption(letters) || slices.ContainsFunc(id.options(), func(option string) bool {
+			name, _, _ := strings.Cut(option, "=")
+			return slices.Contains(long, name)
+		})
+	}
 }
 
 // hasGracefulHook finds --hook-master-start "unix_signal:15 gracefully_kill_them_all", with which uWSGI drains on TERM.

@@ -63,6 +63,8 @@ type Program struct {
 	OwnScript bool
 	// HidesCode means that a launcher may exit 0 however its child ended.
 	HidesCode bool
+	// SignalsGroup means that a launcher passes a signal on to its command's whole process group.
+	SignalsGroup bool
 	// Resumes means that a launcher sends SIGCONT to a child that has been stopped.
 	Resumes bool
 

@@ -18,15 +18,19 @@ var shellsAndTools = []Program{
 	{Kind: Idler, Names: names{"erl_child_setup", "inet_gethost"}},
 	{Kind: Idler, Names: names{"esbuild"}, when: hasArgument("--ping")},
 	{Kind: Spawner, Names: names{"cron", "crond", "CRON", "xargs", "find"}},
+	{Names: names{"grep"}, StopCode: 1}, // it has found no line by the end of its input
 	// make is no launcher: when a worker stops cleanly, it would start the next recipe. It passes on only TERM.
 	{Kind: Spawner, Names: names{"make", "gmake"}, Stop: syscall.SIGTERM, FollowUp: NoFollowUp},
 }
 
 var launchers = []Program{
+	{Kind: Launcher, Names: names{"timeout"}, when: not(hasOwnOption("", "--foreground")), SignalsGroup: true},
+	{Kind: Launcher, Names: names{"tini", "tini-static", "docker-init", "catatonit"}, when: hasOwnOption("g"), SignalsGroup: true},
+	{Kind: Launcher, Names: names{"dumb-init"}, when: not(hasOwnOption("rc", "--rewrite", "--single-child")), SignalsGroup: true},
 	{Kind: Launcher, Names: names{"su", "runuser", "sudo", "timeout", "flock", "time", "micromamba", "mamba"}},
 	{Kind: Launcher, Names: names{"script"}, HidesCode: true},
 	{Kind: Launcher, Names: names{"tini", "tini-static", "docker-init", "catatonit"}},
-	{Kind: Launcher, Names: names{"dumb-init"}, when: not(rewritesSignals)},
+	{Kind: Launcher, Names: names{"dumb-init"}, when: not(hasOwnOption("r", "--rewrite"))}, // with that it knows better,
 	{Kind: Launcher, Names: names{"npm", "npm-cli", "npx", "npx-cli", "yarn", "yarnpkg", "pnpm", "corepack"}, script: true},
 	{Kind: Launcher, Names: names{"pn", "pnpx", "pnx"}}, // pnpm 12
 	// tsx sends SIGKILL unless its child's event loop answers a signal within about 60 ms.

@@ -130,7 +130,7 @@ func (j judge) reason(e Ending) Reason {
 }
 
 func (j judge) failed(e Ending) bool {
-	ownStopCode := e.Sent != 0 && e.Exit != 0 && e.Exit == e.StopCode
+	ownStopCode := e.Exit != 0 && e.Exit == e.StopCode
 	return !e.Unknown && !j.isSuccess(e.Code()) && !j.isStopCode(e) && !ownStopCode
 }
 
