@@ -58,7 +58,7 @@ example: build
 # What to run while you work: the unit tests, and the stops that must go as well as under tini.
 quick:
 	$(TEST) $(UNITS)
-	$(TEST) ./test/docs ./test/oracle ./test/e2e -run '^Test(Links|GeneratedContainers|AsTini|NoHarm|Exit|Usage)'
+	$(TEST) ./test/docs ./test/oracle ./test/e2e -run '^Test(EveryLink|Readme|GeneratedContainers|AsTini|NoHarm|Exit|Usage)'
 
 test:
 	$(TEST) ./...
