@@ -93,11 +93,15 @@ func (n *node) handles(sig syscall.Signal) bool { return n.handler(sig) >= proce
 
 func (n *node) ignores(sig syscall.Signal) bool { return n.Ignored.Has(sig) }
 
-// ignoresOnPurpose leaves out QUIT where nobody chose it: bash always ignores that, and
-// every shell starts its background commands with it ignored.
+// ignoresOnPurpose leaves out QUIT where nobody may have chosen it. bash and BusyBox's ash,
+// unlike dash, always ignore that, and every shell starts its background commands with it ignored.
 func (n *node) ignoresOnPurpose(sig syscall.Signal) bool {
-	inherited := sig == syscall.SIGQUIT && (n.known.IsBash() || n.above() != nil && n.above().isShell() && n.above().placementOf([]*node{n}) != foreground)
-	return n.ignores(sig) && !inherited
+	if sig != syscall.SIGQUIT || !n.ignores(sig) {
+		return n.ignores(sig)
+	}
+	byItself := n.isShell() && n.known.Command != "dash"
+	byItsShell := n.above() != nil && n.above().isShell() && n.above().placementOf([]*node{n}) != foreground
+	return !byItself && !byItsShell
 }
 
 // blocks reports whether n keeps sig blocked, which is how signalfd receives one.

@@ -193,6 +193,7 @@ func (s *step) isStuck(n *node) bool {
 		return false
 	}
 	placement := n.lastPlacement()
-	isBlocked := placement == foreground || placement == unsure && (n.isBlockedOnACommand() || onlyIdles(s, n.youngest()))
+	// In the wait builtin, one with no trap would have died of SIGINT.
+	isBlocked := placement == foreground || placement == unsure && (!mayHaveTrap(s, n) || n.isBlockedOnACommand() || onlyIdles(s, n.youngest()))
 	return isBlocked && s.hasWoken(n) && s.reached(s.order.HalfWay)
 }

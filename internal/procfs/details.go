@@ -16,6 +16,8 @@ type Details struct {
 	usable    bool
 	listening func() map[uint64]bool
 	channels  map[int]string
+	args      map[int][]string
+	paths     map[int]string
 	stdins    map[int]stdin
 	files     map[int]descriptors
 }
@@ -33,14 +35,14 @@ type descriptors struct {
 
 // NewDetails returns a reader that calls listening for the inodes of all the listening sockets.
 func NewDetails(usable bool, listening func() map[uint64]bool) *Details {
-	return &Details{usable, listening, map[int]string{}, map[int]stdin{}, map[int]descriptors{}}
+	return &Details{usable, listening, map[int]string{}, map[int][]string{}, map[int]string{}, map[int]stdin{}, map[int]descriptors{}}
 }
 
 // shows is false for a number that stands for a group.
 func (d *Details) shows(p process.Process) bool { return d.usable && p.PID > 0 }
 
 // remember reads something of p once.
-func remember[T string | stdin | descriptors](d *Details, kept map[int]T, p process.Process, read func() T) T {
+func remember[T string | []string | stdin | descriptors](d *Details, kept map[int]T, p process.Process, read func() T) T {
 	value, known := kept[p.PID]
 	if !known && d.shows(p) {
 		asOwner(p, func() { value = read() })
@@ -51,10 +53,7 @@ func remember[T string | stdin | descriptors](d *Details, kept map[int]T, p proc
 
 // Args is part of process.Details.
 func (d *Details) Args(p process.Process) []string {
-	if !d.shows(p) {
-		return nil
-	}
-	return Args(p.PID)
+	return remember(d, d.args, p, func() []string { return Args(p.PID) })
 }
 
 // Args returns the command line, which a process may have replaced by a title.
@@ -65,10 +64,7 @@ func Args(pid int) []string {
 
 // Executable is part of process.Details.
 func (d *Details) Executable(p process.Process) string {
-	if !d.shows(p) {
-		return ""
-	}
-	return Executable(p)
+	return remember(d, d.paths, p, func() string { return Executable(p) })
 }
 
 // Executable returns the path of the file that p runs, or "".
@@ -146,11 +142,15 @@ func readFile(dir string, fd int) (process.File, error) {
 	if err != nil || strings.HasPrefix(link, "socket:") {
 		return process.File{FD: fd, Link: link}, err
 	}
-	var buf [256]byte
-	info, _ := ReadFile(dir+"fdinfo/"+strconv.Itoa(fd), buf[:])
-	flags, _ := strconv.ParseInt(Field(info, "flags:"), 8, 0)
 	isPipe := strings.HasPrefix(link, "pipe:") || strings.HasPrefix(link, "/") && link != "/dev/null" && isFIFO(dir+"fd/"+strconv.Itoa(fd))
-	return process.File{FD: fd, Link: link, Flags: int(flags), IsPipe: isPipe}, nil
+	file := process.File{FD: fd, Link: link, IsPipe: isPipe}
+	if isPipe || fd == 0 { // nothing asks how any other was opened
+		var buf [256]byte
+		info, _ := ReadFile(dir+"fdinfo/"+strconv.Itoa(fd), buf[:])
+		flags, _ := strconv.ParseInt(Field(info, "flags:"), 8, 0)
+		file.Flags = int(flags)
+	}
+	return file, nil
 }
 
 // isFIFO makes do with the cached type, because the file may be on a mount that hangs.

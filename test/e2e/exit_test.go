@@ -41,7 +41,7 @@ func TestExitByItself(t *testing.T) {
 
 func TestExitKeepsItsOwnCodeWhenAHelperMustBeKilled(t *testing.T) {
 	t.Parallel()
-	r := rig.Drain(t, "-t", "200ms", "sh", "-c", "trap '' TERM; while :; do sleep 1; done & exit 7")
+	r := rig.Drain(t, "-t", "200ms", "sh", "-c", "trap '' TERM; while :; do :; done & exit 7")
 	r.Exits(7)
 	r.Event("kill_sent")
 }
