@@ -71,7 +71,8 @@ func TestRequestsFinishWithNoFlags(t *testing.T) {
 			return c.served
 		},
 		"a slow upload": func(_ *rig.Run, c keepAlive) func() {
-			c.write("PUT / HTTP/1.1\r\nHost: x\r\nContent-Length: 200\r\n\r\n")
+			// A reply in the same scan as the last piece would look like a new, finished request.
+			c.write("PUT /?wait=1s HTTP/1.1\r\nHost: x\r\nContent-Length: 200\r\n\r\n")
 			return func() {
 				for range 2 {
 					time.Sleep(1500 * time.Millisecond)
