@@ -110,6 +110,8 @@ linters:
     exhaustive:
       default-signifies-exhaustive: true
       ignore-types: ['^syscall\.']
+    misspell:
+      ignore-rules: [mosquitto] # the MQTT broker
     errcheck:
       exclude-functions:
         # Deferred, on descriptors that were only read.

@@ -18,7 +18,7 @@ func TestServerThatNeverComesUpIsWarnedOf(t *testing.T) {
 		"a heartbeat that follows": {flags{"--heartbeat", "/never", "--ready-check", ":${PORT}"}, "/startup"},
 	} {
 		parallel(t, name, func(t *testing.T) {
-			args := append(c.flags, "-q", "--stop-if-unhealthy", "--check-interval", "20ms")
+			args := with(c.flags, "-q", "--stop-if-unhealthy", "--check-interval", "20ms")
 			r := obeying(t, rig.Spec{Env: flags{"PORT=" + rig.Port()}, Args: args})
 			e := r.Event("waiting_for")
 			rig.Equal(t, "severity", e.Severity, "WARNING")
