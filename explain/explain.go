@@ -3,6 +3,7 @@
 package explain
 
 import (
+	"strings"
 	"syscall"
 	"time"
 
@@ -99,6 +100,10 @@ func Describe(subject Subject) (Report, error) {
 		return Report{}, hint.New("drainit is not running its service at the moment",
 			"it may still be starting, or be between two runs of --repeat: see its log, and try again")
 	}
+	return describe(subject, outside)
+}
+
+func describe(subject Subject, outside forward.Outside) (Report, error) {
 	traffic, err := watchTraffic(subject.Config, outside)
 	if err != nil {
 		return Report{}, err
@@ -128,6 +133,9 @@ func newProcess(f plan.Forecast, firstSignal time.Duration) Process {
 	p := Process{
 		PID: f.PID, Parent: f.Parent, Name: f.Name, Role: f.Role, Paused: f.Paused, When: NoSignal,
 		Reason: f.Reason.Text, DependsOn: f.Depends, SoonerWhenOlder: f.Reason.ByAge,
+	}
+	if f.Role == plan.LauncherRole { // npm puts its arguments in its name
+		p.Name, _, _ = strings.Cut(p.Name, " ")
 	}
 	if f.Signal == 0 {
 		return p

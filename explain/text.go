@@ -59,6 +59,8 @@ func (r Report) processesTitle() string {
 		return "Processes"
 	case r.Waits[len(r.Waits)-1].Stage == lifecycle.Ask:
 		return "Processes, which get these signals only if that way of stopping fails"
+	case slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.Stage == lifecycle.Run }):
+		return "Processes, which get these signals only if they outlast that run, or the wait is cut short"
 	}
 	return "Processes, once the waits are over"
 }

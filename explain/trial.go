@@ -13,6 +13,7 @@ import (
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/boot"
 	"github.com/drainit/drainit/internal/hint"
+	"github.com/drainit/drainit/internal/known"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/process"
 	"github.com/drainit/drainit/internal/procfs"
@@ -47,10 +48,11 @@ func Try(subject Subject, args []string, show func(Report) error) error {
 		return err
 	}
 	defer t.stop()
-	if err := t.settle(); err != nil {
+	outside, err := t.settle()
+	if err != nil {
 		return err
 	}
-	report, err := Describe(t.subject)
+	report, err := describe(t.subject, outside)
 	if err != nil {
 		return err
 	}
@@ -75,7 +77,10 @@ func (t *trial) start(args []string) error {
 		Started: func(pid int) { t.pid = pid },
 		Failed:  func(err error) { t.err = err },
 		Exited: func(e reaper.Exit) {
-			t.pid, t.err = 0, hint.New("the command "+forward.DescribeExit(e.Status)+" before it had settled", "give a command that runs until it is stopped")
+			t.pid, t.err = 0, errors.New("the command "+forward.DescribeExit(e.Status)+" before it had settled")
+			if e.Code() == 0 {
+				t.err = hint.With(t.err, "give a command that runs until it is stopped")
+			}
 		},
 	}).Start(reaper.Stdio{reaper.Null, unix.Stderr, unix.Stderr})
 	return t.loop.Watch(signals.Descriptor(), poll.Readable, func() {
@@ -96,7 +101,7 @@ func (t *trial) rest() {
 }
 
 // settle waits for the service to start, which drainit's own limits bound, and then to come to rest.
-func (t *trial) settle() error {
+func (t *trial) settle() (forward.Outside, error) {
 	var shape []string
 	var started, changed time.Duration
 	for ; t.err == nil && !t.interrupted; t.rest() {
@@ -114,13 +119,13 @@ func (t *trial) settle() error {
 			shape, changed = next, now
 		}
 		if now-changed >= restTime || now-started >= settleLimit {
-			return nil
+			return outside, nil
 		}
 	}
 	if t.interrupted {
-		return errors.New("interrupted")
+		return forward.Outside{}, errors.New("interrupted")
 	}
-	return t.err
+	return forward.Outside{}, t.err
 }
 
 // shapeOf leaves out PIDs, so that a loop of short commands can settle too.
@@ -128,13 +133,23 @@ func shapeOf(tree []process.Process) (shape []string, resting bool) {
 	resting = true
 	for _, p := range tree {
 		shape = append(shape, fmt.Sprint(p.Name, p.Caught, p.Ignored))
-		resting = resting && p.State != process.Running && p.State != process.Uninterruptible
+		resting = resting && p.State != process.Running && p.State != process.Uninterruptible && !endsSoon(p)
 	}
 	return shape, resting
 }
 
+// endsSoon is for the sleep with which a script waits before it starts its program.
+func endsSoon(p process.Process) bool {
+	id := known.Identify(known.Seen{Name: p.Name, Executable: procfs.Executable(p), Args: procfs.Args(p.PID)}, nil)
+	return id.Kind == known.Idler && id.Length() < settleLimit
+}
+
 // stop requests a stop. It then plays the platform, and kills what is left at the end of the grace period or on an interrupt.
 func (t *trial) stop() {
+	if t.pid == 0 {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "drainit: stopping the command; Ctrl-C kills it")
 	_ = forward.Send(t.pid, t.subject.Request)
 	t.interrupted = false
 	began := t.loop.Now()

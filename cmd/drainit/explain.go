@@ -54,7 +54,8 @@ func (s *settings) explainCommand(flags, command []string, show func(explain.Rep
 	if err := s.finish(command); err != nil {
 		return err
 	}
-	return explain.Try(s.subject(), slices.Concat([]string{"--quiet"}, flags, []string{"--"}, command), show)
+	own := []string{"--quiet", "--parent-death-signal=TERM"} // so the command does not outlive a reader that closes the pipe
+	return explain.Try(s.subject(), slices.Concat(own, flags, []string{"--"}, command), show)
 }
 
 // explainRunning reads the running drainit's settings as that one did.

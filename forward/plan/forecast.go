@@ -33,6 +33,7 @@ type Forecast struct {
 	Depends string
 	Risk    Risk
 
+	hasChildren  bool
 	unsureOfTrap bool // only the signal itself shows whether the shell is blocked
 }
 
@@ -82,8 +83,8 @@ func (p *Planner) outline() (nodes []*node, forecasts map[int]*Forecast) {
 	var add func(n *node)
 	add = func(n *node) {
 		nodes = append(nodes, n)
-		forecasts[n.PID] = &Forecast{Process: n.Process, Role: n.userRole(), Reason: leftToParent, Latest: clock.Never}
-		forecasts[n.PID].unsureOfTrap = n.isShell() && n.lastPlacement() == unsure
+		forecasts[n.PID] = &Forecast{Process: n.Process, Role: n.userRole(), Reason: leftToParent, Latest: clock.Never,
+			hasChildren: len(n.children) > 0, unsureOfTrap: n.isShell() && n.lastPlacement() == unsure}
 		for _, c := range n.children {
 			add(c)
 		}

@@ -40,6 +40,7 @@ func (n *node) userRole() Role {
 // What a process's signal may depend on. The other answers of dependsOn are about what follows the signal.
 const (
 	OnItsParent = "whether its parent stops it; if the parent exits first, drainit does"
+	OnItsEnding = "whether it ends with its command; if it stays, drainit signals it"
 	OnItsWriter = "whether the command that feeds it is cut; if so, it gets the signal with that one"
 )
 
@@ -61,6 +62,8 @@ func (p *Planner) dependsOn(n *node, forecasts map[int]*Forecast) string {
 		return OnItsParent
 	case n.followsItsInput() && slices.ContainsFunc(n.input().writers, isCutLate):
 		return OnItsWriter
+	case f.Signal == 0 && n.state == launching:
+		return OnItsEnding
 	case f.Signal == 0 || f.Role == IdlerRole || f.Reason.Cause == Wrapping:
 	case f.Role == ScriptRole && handler == process.IgnoresSignal:
 		return "what the script does next, since it ignores the signal"
@@ -70,12 +73,12 @@ func (p *Planner) dependsOn(n *node, forecasts map[int]*Forecast) string {
 		return "what its trap does"
 	case f.Role == ScriptRole && handler == process.UnknownHandler:
 		return onHavingATrap
-	case n.known.Manages:
+	case n.known.Manages && f.hasChildren:
 		return "how long it gives its workers before it kills them"
 	case handler == process.OwnHandler:
 		return "what its handler does"
 	case handler == process.RuntimeHandler:
-		return "whether the program has a handler of its own, since " + string(n.runtime()) + " always shows one"
+		return "whether the program has a handler of its own, since its runtime (" + string(n.runtime()) + ") always shows one"
 	case handler == process.UnknownHandler:
 		return "whether it has a handler, which cannot be seen here"
 	}

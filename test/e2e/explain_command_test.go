@@ -42,12 +42,21 @@ func TestExplainCommandKillsWhatOutlastsTheGracePeriod(t *testing.T) {
 
 func TestExplainCommandSaysWhatChangesWithAge(t *testing.T) {
 	explainTest(t)
-	r := tryCommand(t, "-t", "1h", "--", "sh", "-c", "puppet worker -handler absent; exit")
+	r := tryCommand(t, "-t", "1h", "--", "sh", "-c", "sleep 2; puppet worker -handler absent; exit")
+	r.Err.Await("stopping the command")
 	r.Out.Await("fix: ")
 	r.Out.Has("program: SIGTERM 30m", "this changes with age", "Likely to lose work", "is cut if it is still running half-way")
 	// Ctrl-C does not wait for the stop.
 	rig.Must(t, syscall.Kill(awaitProcess(t, r, "drainit").PID, syscall.SIGINT))
 	endsAndLeavesNothing(t, r, "0")
+}
+
+func TestExplainCommandStopsIfExplainIsKilled(t *testing.T) {
+	explainTest(t)
+	r := tryCommand(t, "--pre-start", "sleep 1000", "--", "true")
+	awaitProcess(t, r, "sleep")
+	rig.Must(t, syscall.Kill(awaitProcess(t, r, "drainit").PID, syscall.SIGKILL))
+	endsAndLeavesNothing(t, r, "137")
 }
 
 func TestExplainCommandIsInterrupted(t *testing.T) {

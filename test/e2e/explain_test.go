@@ -149,6 +149,7 @@ func TestExplainShowsNoArgumentOrVariable(t *testing.T) {
 	r := startSettled(t, rig.Spec{Dir: dir, Env: flags{"TOKEN=secret", "NAME=" + hostile, "DRAINIT_POST_STOP=echo secret", "K_SERVICE=secret", "K_REVISION=secret"},
 		Args: with(flags{"--env", "PASSWORD=secret", "--pre-stop", "echo secret", "--stop-stdin", "secret"},
 			"sh", "-c", `puppet worker -name secret | "./$NAME"; echo secret`)})
+	awaitProcess(t, r, hostile)
 	asked := rig.Start(t, forecast.Exec(r.PID(), rig.Setup{}, "--json"))
 	asked.Exits(0)
 	text := explainText(t, r)

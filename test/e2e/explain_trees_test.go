@@ -38,6 +38,13 @@ func TestExplainForeseesEveryTree(t *testing.T) {
 	})
 }
 
+// The worker is not yet its script's main program, and it gets no signal until it is.
+func TestExplainSaysThatAYoungWorkerWillChange(t *testing.T) {
+	explainTest(t)
+	r := startSettled(t, rig.Spec{Args: with(flags{"-t", "1h"}, "sh", "-c", "trap 'exit 0' TERM; sleep 2; puppet worker; exit")})
+	rig.InOrder(t, explainText(t, r), "puppet (pid ", "this changes with age")
+}
+
 func TestExplainForeseesTheStopFlags(t *testing.T) {
 	explainTest(t)
 	tree, _ := trees.Case{Script: "W1 &\nW2 | cat" + rest}.With(rig.Need(t, "bash"), trees.Stays)

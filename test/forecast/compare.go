@@ -111,6 +111,8 @@ func differ(p explain.Process, h history, waited bool) string {
 		return "had " + h.signal.Signal
 	case p.DependsOn == plan.OnItsParent, p.DependsOn == plan.OnItsWriter:
 		return ""
+	case p.DependsOn == plan.OnItsEnding && (hadReason("it has outlasted its command") || hadReason("it has started another command")):
+		return ""
 	case p.SoonerWhenOlder && hadReason("has run for longer than the grace period"): // on a very slow machine
 		return ""
 	}
