@@ -86,6 +86,10 @@ func Traps(shell Shell) []Container {
 		Container{Name: "a trap forwards to a launcher whose worker blocks the signal", Journal: term,
 			Files: shell.Start("trap stop=1 TERM", "tini -- "+Worker+" -handler "+string(Blocks)+" & p=$!", ready,
 				`until [ "$stop" ]; do sleep 0.2; done`, "kill $p", "wait $p")},
+		// The helper's death leaves a SIGCHLD pending in bash, as a trap that has been put off does.
+		Container{Name: "a trap kills a helper and waits for a job before it stops a server", Journal: deregistered, Flags: words{"--drain-delay", "0"},
+			Files: shell.Start("trap ': > stop; kill $helper; wait $job; kill $p; wait $p; exit $?' TERM", "sleep 1000 & helper=$!",
+				"(until [ -e stop ]; do sleep 0.2; done; "+deregisters+") & job=$!", Worker+" -listen 127.0.0.1:0 & p=$!", ready, "wait $p")},
 		Container{Name: "a worker with a signalfd", Journal: term,
 			Files: shell.Start(sendsTERM, Worker+" -handler "+string(Signalfd)+" & p=$!", ready, "wait $p")},
 	), Container{Name: "a trap in sh -c", Journal: usr2,

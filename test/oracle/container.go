@@ -11,8 +11,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/drainit/drainit/test/rig"
 	"github.com/drainit/drainit/test/trees"
@@ -54,6 +57,7 @@ type Container struct {
 	// those lines once, in the order of its sequences, and no other. The stop is
 	// requested when all lines that end in "ready" are there.
 	Journal [][]string
+	Signal  syscall.Signal // that requests the stop, if not SIGTERM
 	Stdin   Stdin
 	Flags   []string      // for drainit
 	Age     time.Duration // from the last "ready" to the request
@@ -102,7 +106,7 @@ func (c Container) lines() []string {
 
 // tree returns the container in the form that package trees runs.
 func (c Container) tree() trees.Case {
-	tree := trees.Case{Command: c.Command, Files: c.Files, Age: c.Age, Young: c.Age != 0, Workers: map[string]trees.Fate{}}
+	tree := trees.Case{Command: c.Command, Files: c.Files, Signal: c.Signal, Age: c.Age, Young: c.Age != 0, Workers: map[string]trees.Fate{}}
 	for _, line := range c.lines() {
 		if name, found := strings.CutSuffix(line, " ready"); found {
 			tree.Workers[name] = trees.Drains
@@ -156,10 +160,14 @@ func (c Container) String() string {
 			fmt.Fprintf(&text, "mkdir -p %s; ln -sf %s %s\n", filepath.Dir(link), target, link)
 		}
 	}
-	fmt.Fprintf(&text, ": > journal; : | %s=$PWD/journal %s unshare -Urpfn --mount-proc --kill-child sh -c 'ip link set lo up; exec \"$@\"' sh drainit %s -- %s %s &\n",
+	fmt.Fprintf(&text, ": > journal; : | %s=$PWD/journal %s env --default-signal unshare -Urpfn --mount-proc --kill-child sh -c 'ip link set lo up; exec \"$@\"' sh drainit %s -- %s %s &\n",
 		trees.JournalVariable, kubernetes, quoted(c.flags()), command, c.Stdin.redirection())
-	fmt.Fprintf(&text, "sleep %.0f; kill $(cat /proc/$!/task/$!/children); wait $!; echo exit $?; cat journal\n", c.Age.Seconds()+1)
+	fmt.Fprintf(&text, "sleep %.0f; kill -%s $(cat /proc/$!/task/$!/children); wait $!; echo exit $?; cat journal\n", c.Age.Seconds()+1, c.signalName())
 	return text.String()
+}
+
+func (c Container) signalName() string {
+	return strings.TrimPrefix(unix.SignalName(cmp.Or(c.Signal, syscall.SIGTERM)), "SIG")
 }
 
 func (c Container) flags() []string { return append([]string{"-v"}, c.Flags...) }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"github.com/drainit/drainit/test/rig"
@@ -29,7 +30,10 @@ func generate(seed, number uint64, shells []Shell) Container {
 		random: rand.New(rand.NewPCG(seed, number)), shells: shells,
 		Container: Container{Name: fmt.Sprintf("seed%d-%04d", seed, number), Files: map[string]string{}},
 	}
-	g.Command = g.parent(1+g.random.IntN(3), "TERM").command
+	if number%8 == 7 {
+		g.Signal = syscall.SIGINT // as Fly.io and Nomad send
+	}
+	g.Command = g.parent(1+g.random.IntN(3), g.signalName()).command
 	g.Stdin = pick(g, NullStdin, ReadOnlyNullStdin, PipeStdin)
 	return g.Container
 }
@@ -75,6 +79,15 @@ func (g *generator) scriptFor(shell Shell, name string, lines ...string) words {
 // anySignal returns one that a script can trap. A background job cannot trap INT or QUIT.
 func (g *generator) anySignal() string { return pick(g, "TERM", "TERM", "TERM", "USR1", "USR2", "HUP") }
 
+// trapped returns the signals of a trap. A shell catches INT with or without a trap, so
+// drainit cannot see one for INT alone, and docs/shutdown.md tells users to add TERM.
+func trapped(signal string) string {
+	if signal == "INT" {
+		return "INT TERM"
+	}
+	return signal
+}
+
 // child returns a part with at most depth parents above its workers. It chooses its signal if that is "".
 func (g *generator) child(depth int, signal string) part {
 	switch {
@@ -114,7 +127,7 @@ func (g *generator) scriptWorker(signal string) part {
 	name := g.name("loop")
 	g.expect(name+" ready", name+" stopping", name+" done")
 	return part{g.script(name,
-		"trap 'stop=1; "+note(name+" stopping")+"' "+signal, note(name+" ready"),
+		"trap 'stop=1; "+note(name+" stopping")+"' "+trapped(signal), note(name+" ready"),
 		`until [ "$stop" ]; do sleep 0.2 || `+note(name+" lost a job")+"; done", note(name+" done"),
 	), signal, name + " stopping", name + " done"}
 }

@@ -49,7 +49,7 @@ func (g *generator) trap(depth int, signal string) part {
 	}
 
 	action, rest := g.trapStyle(forward, finish, jobs[0])
-	trap := words{"trap '" + strings.Join(action, "; ") + "' " + signal}
+	trap := words{"trap '" + strings.Join(action, "; ") + "' " + trapped(signal)}
 	lines := pick(g, slices.Concat(trap, setUp), slices.Concat(setUp, trap))
 	return part{g.scriptFor(shell, name, slices.Concat(lines, words{note(name + " ready")}, rest)...), signal, name + " stopping", ends}
 }
