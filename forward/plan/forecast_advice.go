@@ -16,7 +16,7 @@ const (
 	LauncherRole Role = "launcher"
 	ScriptRole   Role = "script"
 	WrapperRole  Role = "wrapper"
-	IdlerRole    Role = "idler"
+	IdlerRole    Role = "idle"
 	ServerRole   Role = "server"
 	ProgramRole  Role = "program"
 )

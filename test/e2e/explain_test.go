@@ -211,7 +211,7 @@ func TestExplainGroupsProcessesThatAreAlike(t *testing.T) {
 	})
 	awaitSettled(t, r)
 	text := explainText(t, r)
-	rig.InOrder(t, text, "\n  sh (pid ", "\n      sh (pids ", " and 47 more), script", "\n          sleep (pids ", " and 47 more), idler: SIGTERM at once")
+	rig.InOrder(t, text, "\n  sh (pid ", "\n      sh (pids ", " and 47 more), script", "\n          sleep (pids ", " and 47 more), idle: SIGTERM at once")
 	rig.Equal(t, "entries", strings.Count(text, "because"), 3)
 	rig.Equal(t, "processes in the JSON", len(forecast.Ask(t, r.PID(), rig.Setup{}).Processes), 101)
 }

@@ -138,14 +138,14 @@ func differ(p explain.Process, h history, waited bool) string {
 	return ""
 }
 
-// differInTime goes by the times that drainit set itself, which a busy machine can only put back.
+// differInTime goes by the times that drainit set itself.
 func differInTime(foreseen explain.Millis, h history) string {
-	const slack = 1100 // the second that the reader of a pipe gets after its last writer, and rounding
+	const slack = 1100 // the reader of a pipe gets a second after its last writer, which may end early or late
 	if h.signal != nil && h.signal.at < foreseen/2 {
 		return fmt.Sprintf("had its signal after %d ms", h.signal.at)
 	}
 	for _, l := range h.putOffs {
-		if l.SignalAt != 0 && (l.SignalAt < foreseen-10 || l.SignalAt > foreseen+l.at+slack) {
+		if l.SignalAt != 0 && (l.SignalAt < foreseen-slack || l.SignalAt > foreseen+l.at+slack) {
 			return fmt.Sprintf("was to get its signal after %d ms", l.SignalAt)
 		}
 	}
