@@ -58,7 +58,7 @@ func (s *step) prepare(n *node) {
 	case n.ignores(s.signalFor(n)):
 		s.move(n, blocked, shellIgnores, clock.Never)
 	default:
-		n.calmScans = 0
+		n.calmScans, n.watchedWith = 0, slices.Clone(n.children)
 		s.move(n, watched, Reason{}, s.now+watchLimit)
 	}
 }
@@ -136,9 +136,8 @@ func (s *step) hasPutOffTrap(n *node) bool {
 	if s.preview {
 		return n.lastPlacement() == foreground
 	}
-	acted := n.has(func(d *node) bool {
-		return d.parent == n && d.firstScan > n.since || d.state == frozen && d.wasSentAnything()
-	})
+	// A child that has ended counts too. Its SIGCHLD would pass for the probe, and the youngest child may now be a background one.
+	acted := !slices.Equal(n.children, n.watchedWith) || n.has(func(d *node) bool { return d.state == frozen && d.wasSentAnything() })
 	return !acted && n.isBlockedOnACommand()
 }
 
