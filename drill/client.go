@@ -94,7 +94,7 @@ func (r *run) finishClient(m moment) {
 	case !succeeded && c.sawStop:
 		r.fail(clientFailed, c.String(), "have the server finish its requests before it exits; a client that goes on sending after the stop needs a --drain-delay that outlasts it")
 	case !succeeded:
-		r.fail(clientFailed, "before the stop, "+c.String(), "check that the command works against the running service")
+		r.fail(clientFailed, "before the stop, "+c.String(), "check that the command works against the running service; if a proxy listens before its backend does, have the command wait for the backend")
 	case c.sawStop:
 		r.setSpan(time.Duration(unitShare * float64(c.endedAt-r.cues.first-r.leastDelay(m))))
 	case m.share > 0: // it was quicker this time than in the first run

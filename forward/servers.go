@@ -111,6 +111,7 @@ func mayHaveOpened(s plan.Server, l sockets.Listener) bool {
 func isReachable(l sockets.Listener) bool { return !l.Loopback }
 
 func newServer(s plan.Server, listeners []sockets.Listener) Server {
+	listeners = slices.DeleteFunc(listeners, func(l sockets.Listener) bool { return known.IsMetricsPort(uint16(l.Port)) })
 	finishes := s.Requests == known.FinishesRequests && s.Handler != process.NoHandler
 	server := Server{PID: s.PID, Name: s.Name, Reachable: slices.ContainsFunc(listeners, isReachable), Policy: traffic.Policy{
 		Wait:     !finishes || !s.Direct,

@@ -31,7 +31,7 @@ func (s *settings) startOptions() []option {
 			help: "Run a command, or a directory's executables in order, before the user drop. Lines `KEY=value` appended to `$DRAINIT_EXPORT` set variables."},
 		{name: "mkdir", value: "DIR", repeats: true, set: onto(&s.Mkdir, readPath),
 			help: "Make a directory with its parents, and give it to the service's user."},
-		{name: "chown", value: "DIR", repeats: true, set: onto(&s.Chown, readPath),
+		{name: "chown", value: "DIR", repeats: true, set: onto(&s.Chown, readVolume),
 			help: "Like `--mkdir`, and also give the user what the directory holds. Where that is not allowed, log it and carry on."},
 		{name: "user", short: "u", value: "USER[:GROUP]", set: into(&s.User, readUser),
 			help: "Become this user after the pre-start hooks, drainit included. Started as a user other than root, carry on as that one."},
@@ -78,6 +78,15 @@ func readPath(text string) (path string, err error) {
 	path, err = readWord(text)
 	if err == nil {
 		err = environ.CheckReferences(path)
+	}
+	return path, err
+}
+
+// readVolume refuses the habit of chown -R DIR/*, which would only make a directory called *.
+func readVolume(text string) (string, error) {
+	path, err := readPath(text)
+	if err == nil && strings.HasSuffix(path, "*") {
+		err = hint.New("no shell expands the *", "name the directory itself: all that it holds is included")
 	}
 	return path, err
 }

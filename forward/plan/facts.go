@@ -121,6 +121,12 @@ func (n *node) sleepsIn(function string) bool {
 
 func (n *node) listens() bool { return len(n.details().Listeners(n.Process)) > 0 }
 
+// sharesAListener reports whether n is a server that has forked, and not a wrapper around one.
+func (n *node) sharesAListener() bool {
+	own := n.details().Listeners(n.Process)
+	return len(own) > 0 && slices.ContainsFunc(n.children, func(c *node) bool { return slices.Contains(n.details().Listeners(c.Process), own[0]) })
+}
+
 // isAsleep reports whether no thread has anything to do.
 func (n *node) isAsleep() bool {
 	return !slices.ContainsFunc(n.details().ThreadStates(n.Process), func(s process.State) bool {

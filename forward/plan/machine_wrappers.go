@@ -36,7 +36,7 @@ func (s *step) runLauncher(n *node) {
 	case len(commands) < len(n.children):
 		s.move(n, preparing, launcherRestarts, clock.Never)
 	// torchrun may look for its workers' exits only every 5 s.
-	case s.now >= n.until && (n.isAsleep() && !s.snapshot.Unreaped[n.PID] || s.now >= s.order.HalfWay):
+	case s.now >= n.until && (n.isAsleep() && !(n.isLauncher() && s.snapshot.Unreaped[n.PID]) || s.now >= s.order.HalfWay):
 		s.move(n, preparing, launcherStays, clock.Never)
 	default:
 		n.until = min(n.until, s.now+launcherStay)

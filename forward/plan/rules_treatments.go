@@ -61,7 +61,7 @@ func isSpawnerToPause(_ *step, n *node) bool { return n.isSpawner() && len(n.wri
 
 // answersForItself reports whether a program will deal with any children that it has.
 func answersForItself(s *step, n *node) bool {
-	return len(n.children) == 0 || n.isLauncher() || !n.isSpawner() && n.handler(s.signalFor(n)) != process.NoHandler
+	return len(n.children) == 0 || n.isLauncher() || n.sharesAListener() || !n.isSpawner() && n.handler(s.signalFor(n)) != process.NoHandler
 }
 
 func talksToItsChildren(_ *step, n *node) bool { return n.readsFromBelow() || n.hasSockets() }

@@ -229,6 +229,9 @@ func (w *world) Sockets(p process.Process) []uint64 {
 }
 
 func (w *world) Listeners(p process.Process) []uint64 {
+	if w.byPID(p.PID).listens && p.Forked { // on its parent's socket
+		return []uint64{uint64(p.Parent)}
+	}
 	if w.byPID(p.PID).listens {
 		return []uint64{uint64(p.PID)}
 	}

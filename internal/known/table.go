@@ -125,3 +125,9 @@ func RequestsOnPort(port uint16) Requests {
 	}
 	return UnknownRequests
 }
+
+// IsMetricsPort reports whether a port is the default of a Prometheus exporter: those of
+// Go's client, of Ruby's, the JMX agent, OpenTelemetry and the node exporter. A scrape is no work.
+func IsMetricsPort(port uint16) bool {
+	return slices.Contains([]uint16{2112, 9394, 9404, 9464, 9100}, port)
+}

@@ -35,7 +35,7 @@ func Make(flag, name string, owner *account.Account) (*Directory, error) {
 	}
 	d.Close()
 	if errors.Is(err, unix.ENOTDIR) {
-		err = hint.With(err, "remove it, or check what is mounted there")
+		err = hint.With(err, "name a directory, not a file, or check what is mounted there")
 	} else if hint.Of(err) == "" {
 		err = hint.With(err, "make it in the image, or mount a volume there that this user may write to")
 	}

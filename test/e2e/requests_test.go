@@ -371,6 +371,17 @@ func TestServiceThatTalksToItselfOnAnEphemeralPortIsSignalledAtOnce(t *testing.T
 	rig.Equal(t, "reply", rig.Receive(t, "the reply", reply).Body, "served")
 }
 
+func TestWorkerWithOnlyAMetricsPortIsSignalledAtOnce(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, onKubernetes("-t", "1h", "puppet", "serve", "-abrupt", ":9464"))
+	r.Out.Await("serving")
+	rig.GetLater("9464", "/?wait=1h")
+	r.Out.Await("slow request")
+	r.Stops(0)
+	rig.Equal(t, "waits", len(r.Events("wait_ended")), 0)
+	rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "clean")
+}
+
 // Without sock_diag, as in gVisor, an idle connection looks like a slow request.
 func TestRequestsWithoutSockDiag(t *testing.T) {
 	t.Parallel()

@@ -343,3 +343,12 @@ func TestUnknownServerOnAUnixSocketFinishesThroughItsProxy(t *testing.T) {
 		})
 	}
 }
+
+// Its parent has no handler and has children, as a wrapper does, but it accepts requests too.
+func TestForkingPHPServerStopsAtOnce(t *testing.T) {
+	t.Parallel()
+	port := rig.Port()
+	r := rig.Start(t, rig.Spec{Dir: rig.Dir(t), Env: words{"PHP_CLI_SERVER_WORKERS=3"}, Args: words{"-t", "1h", rig.Need(t, "php"), "-S", "127.0.0.1:" + port}})
+	r.Err.AwaitCount("started", 4)
+	r.Stops(143)
+}
