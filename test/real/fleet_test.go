@@ -113,8 +113,7 @@ func TestFleet(t *testing.T) {
 // logged depends on how soon the program exits, so on a busy machine that is tried again.
 func checkBusyStop(t *testing.T, s service) (result stopped) {
 	for range 3 {
-		stop := startService(t, underDrainit, s).makeBusy()
-		result = stop()
+		result = stopAsExplained(t, s)
 		switch {
 		case (result.lost != nil) != s.drainitCuts:
 			t.Fatalf("the work was %s (%v), but docs/stacks.md says %s", fate(result.lost == nil), result.lost, fate(!s.drainitCuts))
