@@ -112,7 +112,8 @@ func describe(subject Subject, outside forward.Outside) (Report, error) {
 	report := Report{
 		PID: subject.Drainit.PID, Platform: subject.Platform.Name, Request: signalName(subject.Request),
 		GracePeriod: millis(stop.state.Grace), Timeout: millis(stop.state.Timeout),
-		Waits: stop.waits, Servers: traffic.servers, LaterSignals: stop.laterSignals(&subject.Config.Lifecycle), Risks: traffic.risks,
+		Waits: stop.waits, Servers: traffic.servers, LaterSignals: stop.laterSignals(&subject.Config.Lifecycle),
+		Risks: append(traffic.risks, slowRequests(traffic.servers, stop.waits)...),
 	}
 	if subject.Platform.Kills {
 		report.PlatformGrace = millis(subject.Platform.Grace)

@@ -62,7 +62,7 @@ func (r Report) processesTitle() string {
 	case slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.Stage == lifecycle.Run }):
 		return "Processes, which get these signals only if they outlast that run, or the wait is cut short"
 	}
-	return "Processes, once the waits are over"
+	return "Processes"
 }
 
 func (w Wait) text() string {
@@ -84,9 +84,13 @@ func (s Server) text() string {
 	for i, port := range s.Ports {
 		ports[i] = port.String()
 	}
-	count, wait := "an unknown number", "drainit waits for its requests"
-	if s.InFlight != nil {
-		count = strconv.Itoa(*s.InFlight)
+	count, wait := "an unknown number of requests", "drainit waits for its requests"
+	switch {
+	case s.InFlight == nil:
+	case *s.InFlight == 1:
+		count = "1 request"
+	default:
+		count = strconv.Itoa(*s.InFlight) + " requests"
 	}
 	if !s.Awaited {
 		wait = "drainit leaves its requests to it"

@@ -25,15 +25,19 @@ func (r Report) treeLines() (lines []string) {
 	for _, p := range r.Processes {
 		children[p.Parent] = append(children[p.Parent], p)
 	}
+	first := "at once"
+	if len(r.Waits) > 0 {
+		first = "right after the waits"
+	}
 	var draw func(siblings []Process, indent string)
 	draw = func(siblings []Process, indent string) {
-		for _, alike := range groupAlike(siblings, func(p Process) string { return strings.Join(p.lines(p.Name), "\n") }) {
+		for _, alike := range groupAlike(siblings, func(p Process) string { return strings.Join(p.lines(p.Name, first), "\n") }) {
 			var pids []int
 			var below []Process
 			for _, p := range alike {
 				pids, below = append(pids, p.PID), append(below, children[p.PID]...)
 			}
-			for _, line := range alike[0].lines(name(alike[0].Name, pids...)) {
+			for _, line := range alike[0].lines(name(alike[0].Name, pids...), first) {
 				lines = append(lines, indent+line)
 			}
 			draw(below, indent+"    ")
@@ -43,18 +47,19 @@ func (r Report) treeLines() (lines []string) {
 	return lines
 }
 
-func (p Process) lines(named string) []string {
-	lines := []string{named + ", " + string(p.Role) + ": " + p.fate(), "  because " + logging.Printable(p.Reason)}
+// lines takes the words for the time of the first signal.
+func (p Process) lines(named, first string) []string {
+	lines := []string{named + ", " + string(p.Role) + ": " + p.fate(first), "  because " + logging.Printable(p.Reason)}
 	if p.DependsOn != "" {
 		lines = append(lines, "  the result depends on "+p.DependsOn)
 	}
 	if p.SoonerWhenOlder {
-		lines = append(lines, "  this changes with age: once it has run for longer than the grace period, it gets the signal at once")
+		lines = append(lines, "  this changes with age: once it has run for longer than the grace period, it gets the signal "+first)
 	}
 	return lines
 }
 
-func (p Process) fate() string {
+func (p Process) fate(first string) string {
 	const children = " its children have ended"
 	switch {
 	case p.When == NoSignal && p.Paused:
@@ -62,9 +67,9 @@ func (p Process) fate() string {
 	case p.When == NoSignal:
 		return "no signal from drainit"
 	case p.When == AtOnce && p.Paused:
-		return p.Signal + " at once, then paused until its foreground command has ended"
+		return p.Signal + " " + first + ", then paused until its foreground command has ended"
 	case p.When == AtOnce:
-		return p.Signal + " at once"
+		return p.Signal + " " + first
 	case p.When == Later && p.Paused:
 		return "paused and stopped with " + p.Signal + " " + p.At.duration() + " into the stop, unless it has ended"
 	case p.When == Later:

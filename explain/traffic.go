@@ -2,9 +2,11 @@ package explain
 
 import (
 	"slices"
+	"time"
 
 	"github.com/drainit/drainit/forward"
 	"github.com/drainit/drainit/internal/environ"
+	"github.com/drainit/drainit/internal/lifecycle"
 	"github.com/drainit/drainit/internal/poll"
 	"github.com/drainit/drainit/internal/procfs"
 	"github.com/drainit/drainit/internal/sockets"
@@ -21,6 +23,8 @@ type Server struct {
 	InFlight *int `json:"requests_in_flight"`
 	// Awaited means that drainit waits for its requests before the stop signal.
 	Awaited bool `json:"awaited"`
+
+	oldestAtRisk time.Duration // the age of the oldest request, unless the server is known to finish it
 }
 
 type watchedTraffic struct {
@@ -59,7 +63,12 @@ func watchTraffic(config *supervisor.Config, outside forward.Outside) (watchedTr
 			own[port] = policies[port]
 		}
 		awaited := slices.ContainsFunc(server.Ports, func(port sockets.Port) bool { return policies[port].Wait })
-		watched.servers = append(watched.servers, Server{server.PID, server.Name, server.Ports, inFlight(loop, own), awaited})
+		count, oldest := inFlight(loop, own)
+		found := Server{PID: server.PID, Name: server.Name, Ports: server.Ports, InFlight: count, Awaited: awaited}
+		if !server.Finishes {
+			found.oldestAtRisk = oldest
+		}
+		watched.servers = append(watched.servers, found)
 		if stop := &config.Lifecycle; server.Cuts && !awaited && !stop.Ask && len(stop.Ladder) == 0 {
 			watched.risks = append(watched.risks, Risk{server.PID, server.Name,
 				"cuts its requests in flight, and drainit does not wait for them", "leave out --drain-connections, or name this server's ports in it"})
@@ -75,12 +84,25 @@ func serviceEnv(config *supervisor.Config, outside forward.Outside) environ.Env 
 	return slices.Concat(env, config.Env)
 }
 
-func inFlight(loop *poll.Loop, policies map[sockets.Port]traffic.Policy) *int {
+func inFlight(loop *poll.Loop, policies map[sockets.Port]traffic.Policy) (*int, time.Duration) {
 	watch := traffic.New(loop)
 	watch.Follow(policies)
-	count := watch.InFlightNow()
+	count, oldest := watch.InFlightNow()
 	if watch.Err() != nil {
-		return nil
+		return nil, 0
 	}
-	return &count
+	return &count, oldest
+}
+
+// slowRequests returns a risk for each server that has a request which is already older than the wait for requests is long.
+func slowRequests(servers []Server, waits []Wait) (risks []Risk) {
+	i := slices.IndexFunc(waits, func(w Wait) bool { return w.Stage == lifecycle.Connections && w.Most != nil })
+	for _, s := range servers {
+		if i >= 0 && s.Awaited && *millis(s.oldestAtRisk) > *waits[i].Most {
+			risks = append(risks, Risk{s.PID, s.Name,
+				"has a request that has already taken longer than the " + waits[i].Most.duration() + " that drainit would wait, and the signal may cut such a request",
+				"give it a handler that finishes its requests, or raise the platform's grace period and --timeout"})
+		}
+	}
+	return risks
 }

@@ -95,21 +95,27 @@ type Risk struct {
 
 func (p *Planner) riskOf(n *node, f Forecast) Risk {
 	handler, isLeftAlone := n.handler(p.signalFor(n)), f.Reason.Cause == LeftAlone
+	fix := f.Reason.Fix
+	if n.parent == nil || !n.parent.isShell() { // the reasons' own fixes are for a script
+		fix = "give it a handler that finishes the work, or give its parent one that stops it and waits"
+	}
 	switch {
 	case f.Role != ProgramRole && f.Role != ServerRole, n.followsItsInput() && !n.handles(p.signalFor(n)):
 	case f.Signal == 0 && isLeftAlone:
-		return Risk{"gets no signal, so SIGKILL ends it unless it ends by itself in time", f.Reason.Fix, false}
+		return Risk{"gets no signal, so SIGKILL ends it unless it ends by itself in time", fix, false}
 	case f.Signal == 0 && n.parent != nil && n.parent.isShell() && n.known.Stop != 0 && n.known.Stop != syscall.SIGTERM:
 		return Risk{"is left to its script's trap, and SIGTERM does not stop it gracefully", "have the trap send its graceful signal, or start it with exec", false}
 	case f.Signal == 0:
 	case handler == process.IgnoresSignal:
 		return Risk{"ignores its stop signal, so SIGKILL ends it unless it ends by itself in time", anotherWay, true}
 	case isLeftAlone && handler == process.NoHandler:
-		return Risk{"is cut if it is still running half-way through the grace period", f.Reason.Fix, true}
+		return Risk{"is cut if it is still running half-way through the grace period", fix, true}
 	case isLeftAlone:
-		return Risk{"gets its signal late, and has only half of the grace period to finish", f.Reason.Fix, true}
+		return Risk{"gets its signal late, and has only half of the grace period to finish", fix, true}
 	case handler == process.NoHandler && f.Role == ProgramRole:
 		return Risk{"has no handler, so the signal cuts any work that it has in hand", "give it a handler that finishes the work, or run one job at a time with --repeat", true}
+	case handler == process.NoHandler:
+		return Risk{"has no handler, so the signal cuts any work that it does outside requests", "if it does such work, give it a handler that finishes it", true}
 	case handler == process.RuntimeHandler && f.Role == ProgramRole && n.known.Names == nil:
 		return Risk{"may have no handler of its own, and the signal then cuts any work that it has in hand", "give it a handler that finishes the work, and test that with drainit drill", true}
 	}

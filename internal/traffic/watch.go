@@ -103,11 +103,16 @@ func (w *Watch) InFlight() int {
 	return w.tracker.inFlight(w.loop.Now())
 }
 
-// InFlightNow is InFlight for a watch whose loop does not run.
-func (w *Watch) InFlightNow() int {
+// InFlightNow is InFlight for a watch whose loop does not run. It also returns how long the oldest request has gone unanswered.
+func (w *Watch) InFlightNow() (count int, oldest time.Duration) {
 	w.scan()
 	w.breakTies()
-	return w.InFlight()
+	for _, c := range w.tracker.connections {
+		if c.isBusy(w.loop.Now()) && c.isUnanswered() {
+			oldest = max(oldest, c.Received.Since)
+		}
+	}
+	return w.InFlight(), oldest
 }
 
 // Err returns why the last scan showed nothing, or nil.

@@ -175,10 +175,22 @@ func TestExplainCountsRequestsInFlight(t *testing.T) {
 		report = forecast.Ask(t, r.PID(), rig.Setup{})
 		return len(report.Servers) == 1 && *report.Servers[0].InFlight == 2
 	})
-	rig.InOrder(t, report.Text(), "the requests in flight, at most 30m", ") has 2 on port "+app+"; drainit waits", "server: SIGTERM at once", "Nothing that")
+	rig.InOrder(t, report.Text(), "the requests in flight, at most 30m", ") has 2 requests on port "+app+"; drainit waits", "server: SIGTERM right after the waits", "outside requests")
+	rig.Equal(t, "risks", len(report.Risks), 1)
+
+	r, app = serving(t, rig.Setup{}, plainServer, "-t", "2")
+	connect(t, "127.0.0.1:"+app).send("wait=1h")
+	rig.Eventually(t, "the request to count as too slow", func() bool { return strings.Contains(explainText(t, r), "already taken longer than the 1s") })
 
 	r, _ = serving(t, rig.Setup{}, bareServer, "--drain-connections", "none")
-	rig.InOrder(t, explainText(t, r), "There is no wait", "has 0 on port", "Likely to lose work", "cuts its requests in flight", "fix: leave out --drain-connections")
+	rig.InOrder(t, explainText(t, r), "There is no wait", "has 0 requests on port", "Likely to lose work", "cuts its requests in flight", "fix: leave out --drain-connections")
+}
+
+func TestExplainSuggestsExecOnlyBelowAScript(t *testing.T) {
+	explainTest(t)
+	r := rig.Drain(t, "-t", "1h", "--", "find", "/dev/null", "-exec", "puppet", "worker", "-handler", "absent", ";")
+	r.Out.Await("ready")
+	rig.InOrder(t, explainText(t, r), "is cut if it is still running", "fix: give it a handler")
 }
 
 func TestExplainLeavesOutChecksAndHooks(t *testing.T) {
