@@ -108,7 +108,7 @@ func (p project) stopsAsInTheDiagram() *rig.Run {
 	r.Out.Await("listening")
 	reply := rig.GetLater(port, "/")
 	r.Out.Await("request in flight")
-	rig.InOrder(p.t, p.run(append(words{"exec", "c"}, strings.Fields(inReadme(p.t, `docker exec CONTAINER (.*)`))...)...), "npm start", "node", "SIGTERM")
+	rig.InOrder(p.t, p.run(append(words{"exec", "c"}, strings.Fields(inReadme(p.t, `docker exec CONTAINER (.*)`))...)...), "npm", "node", "SIGTERM")
 
 	p.run("kill", "--signal", "TERM", "c")
 	r.Event("still_waiting")
