@@ -14,6 +14,7 @@ import (
 type delivery struct {
 	had           bool // the signal, from anyone
 	byDrainit     bool
+	fromTrap      syscall.Signal // the one that a trap sent it while it was frozen
 	signalAt      time.Duration
 	signalScan    int
 	signalHandler process.Handler // when it had the signal

@@ -153,6 +153,7 @@ func (s *step) thaw(n *node) {
 	}
 	if sig := n.pending(s.signalFor(n), s.order.Signal, syscall.SIGTERM, syscall.SIGINT); sig != 0 {
 		s.recordSignal(n, sig)
+		n.fromTrap = sig
 		s.move(n, due, hadItAlready, clock.Never)
 		s.plan.Spared = append(s.plan.Spared, n.Process)
 		return

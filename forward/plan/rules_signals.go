@@ -36,6 +36,12 @@ func (p *Planner) signalFor(n *node) syscall.Signal {
 // requested returns the signal that n would get if drainit did not know its name.
 func (p *Planner) requested(n *node) syscall.Signal {
 	sig := p.order.Signal
+	// What a trap has sent to a launcher is meant for the launcher's command.
+	for launcher := n.parent; launcher != nil && launcher.isLauncher(); launcher = launcher.parent {
+		if launcher.fromTrap != 0 {
+			sig = launcher.fromTrap
+		}
+	}
 	switch {
 	case sig == syscall.SIGTERM:
 	case p.order.FromImage:

@@ -92,7 +92,9 @@ func Traps(shell Shell) []Container {
 				"(until [ -e stop ]; do sleep 0.2; done; "+deregisters+") & job=$!", Worker+" -listen 127.0.0.1:0 & p=$!", ready, "wait $p")},
 		Container{Name: "a worker with a signalfd", Journal: term,
 			Files: shell.Start(sendsTERM, Worker+" -handler "+string(Signalfd)+" & p=$!", ready, "wait $p")},
-	), Container{Name: "a trap in sh -c", Journal: usr2,
+	), Container{Name: "a trap sends another signal to a launcher", Journal: journal{{"script ready"}, Drains("worker", "INT")},
+		Files: shell.Start("trap 'kill -INT $p; wait $p; exit $?' TERM", "tini -- "+Worker+" -stop-on INT & p=$!", ready, "wait $p"),
+	}, Container{Name: "a trap in sh -c", Journal: usr2,
 		Command: words{shell.Path, "-c", strings.Join(words{sendsUSR2, usr2Worker, ready, "wait $p"}, "; ")}})
 }
 
