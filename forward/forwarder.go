@@ -140,7 +140,8 @@ func (f *Forwarder) recipients(order lifecycle.Forward, needsHandler bool) (targ
 		}
 		// A wrapper that died of it in the middle of a stop would take with it what its program needs.
 		spared := f.stopper.planner != nil && f.stopper.planner.IsWrapping(pid)
-		if targets = append(targets, handlers...); len(handlers) == 0 && !needsHandler && !spared {
+		targets = append(targets, handlers...)
+		if len(handlers) == 0 && !needsHandler && !spared {
 			targets = append(targets, process.Process{ID: process.ID{PID: pid}, Parent: self})
 		}
 	}

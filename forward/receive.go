@@ -91,7 +91,8 @@ func WatchParent(sig syscall.Signal) {
 	}
 	_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(sig), 0, 0, 0)
 	if parent := os.Getppid(); parent != firstParent {
-		if firstParent = parent; Forwardable.Has(sig) {
+		firstParent = parent
+		if Forwardable.Has(sig) {
 			boot.Deliver(sig) // the handler leaves this process's own signals to the runtime
 		} else {
 			_ = unix.Kill(self, sig)

@@ -34,18 +34,21 @@ func ParseAddress(text string) (a Address, err error) {
 	const forms = "write PORT, :PORT, IP:PORT or [IPv6]:PORT, such as :8081"
 	host, port := "", strings.TrimSpace(text)
 	if strings.Contains(port, ":") {
-		if host, port, err = net.SplitHostPort(port); err != nil {
+		host, port, err = net.SplitHostPort(port)
+		if err != nil {
 			return a, hint.New("it is not an address", forms)
 		}
 	}
-	if a.Port, err = ParsePort(port); err != nil {
+	a.Port, err = ParsePort(port)
+	if err != nil {
 		return a, hint.With(err, forms)
 	}
 	if strings.EqualFold(host, "localhost") {
 		host = "127.0.0.1"
 	}
 	if host != "" {
-		if a.IP, err = netip.ParseAddr(host); err != nil {
+		a.IP, err = netip.ParseAddr(host)
+		if err != nil {
 			return a, hint.New("its host is not an IP address", forms)
 		}
 	}
@@ -96,7 +99,8 @@ func (a Address) Claim() bool {
 	mark := &unix.SockaddrUnix{Name: fmt.Sprintf("@drainit-health-%s-%x-%x", a.Port, root.Dev, root.Ino)}
 	fd, err := newSocket(mark)
 	if err == nil {
-		if err = unix.Bind(fd, mark); err != nil {
+		err = unix.Bind(fd, mark)
+		if err != nil {
 			_ = unix.Close(fd)
 		}
 	}

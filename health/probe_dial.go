@@ -61,7 +61,8 @@ func (a *dialAttempt) connect() {
 		fd, err := newSocket(address)
 		if err == nil {
 			a.fd = fd
-			if err = unix.Connect(fd, address); err == nil || errors.Is(err, unix.EINPROGRESS) {
+			err = unix.Connect(fd, address)
+			if err == nil || errors.Is(err, unix.EINPROGRESS) {
 				err = a.loop.Watch(fd, poll.Writable, a.onConnected)
 			}
 		}
@@ -90,8 +91,10 @@ func (a *dialAttempt) connected() {
 	var err error
 	if a.request != nil {
 		a.reply.reset()
-		if _, err = unix.Write(a.fd, a.request); err == nil {
-			if err = a.loop.Watch(a.fd, poll.Readable, a.onAnswer); err == nil {
+		_, err = unix.Write(a.fd, a.request)
+		if err == nil {
+			err = a.loop.Watch(a.fd, poll.Readable, a.onAnswer)
+			if err == nil {
 				return
 			}
 		}

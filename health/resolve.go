@@ -31,7 +31,8 @@ type resolver struct {
 
 func newResolver(loop *poll.Loop, hosts []HostPort, found func([]unix.Sockaddr, error)) *resolver {
 	r := &resolver{found: found}
-	if r.addresses, r.err = addressesOf(hosts, needsDNS); r.err == nil {
+	r.addresses, r.err = addressesOf(hosts, needsDNS)
+	if r.err == nil {
 		return r
 	}
 	var addresses []unix.Sockaddr

@@ -88,7 +88,8 @@ func (spec TargetSpec) Validate() (err error) {
 	case !variable:
 		_, err = spec.Resolve(nil)
 	default:
-		if err = environ.CheckReferences(string(spec)); err == nil && strings.Contains(before, "://") {
+		err = environ.CheckReferences(string(spec))
+		if err == nil && strings.Contains(before, "://") {
 			_, _, err = splitKind(before)
 		}
 	}
@@ -103,7 +104,8 @@ func (spec TargetSpec) Resolve(env environ.Env, headers ...HeaderSpec) (Target, 
 	t, text := Target{Name: spec.Name()}, string(spec)
 	var err error
 	if kind, _, _ := splitKind(text); kind != Exec { // a command is split first, and expanded word by word
-		if text, err = env.Expand(text); err != nil {
+		text, err = env.Expand(text)
+		if err != nil {
 			return t, err
 		}
 		kind, _, _ = splitKind(text)
@@ -111,7 +113,8 @@ func (spec TargetSpec) Resolve(env environ.Env, headers ...HeaderSpec) (Target, 
 			return t, hint.New("a variable's value would be run as a command", "write exec: and the command in the target itself")
 		}
 	}
-	if t.Kind, text, err = splitKind(text); err == nil {
+	t.Kind, text, err = splitKind(text)
+	if err == nil {
 		err = kinds[t.Kind].parse(&t, text, env)
 	}
 	if err == nil && t.Kind == HTTP {

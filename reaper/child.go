@@ -122,7 +122,8 @@ func (c *Child) fork() {
 	var report [2]int
 	err := unix.Pipe2(report[:], unix.O_CLOEXEC|unix.O_NONBLOCK)
 	if err == nil {
-		if err = c.reaper.loop.Watch(report[0], poll.Readable, c.onReport); err == nil {
+		err = c.reaper.loop.Watch(report[0], poll.Readable, c.onReport)
+		if err == nil {
 			c.pid, err = c.image.fork(report[1])
 		}
 		_ = unix.Close(report[1])
@@ -200,7 +201,8 @@ func Exec(c Command) error {
 	launch, err := program.Prepare(c.Args, c.Env, c.Dir)
 	for err == nil {
 		var image *image
-		if image, err = newImage(launch, c, 0); err == nil {
+		image, err = newImage(launch, c, 0)
+		if err == nil {
 			launch, err = image.exec().retry(launch, c.Dir)
 		}
 	}

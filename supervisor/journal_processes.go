@@ -60,7 +60,8 @@ func (j *journal) Dropped(sig syscall.Signal) {
 }
 
 func (j *journal) Denied(p process.Process, sig syscall.Signal) {
-	if j.denials++; j.denials <= maxNamed {
+	j.denials++
+	if j.denials <= maxNamed {
 		reason, fix := plan.Straggler{Reason: plan.Reason{Cause: plan.Denied}}.Describe("")
 		j.log.Warn(logging.SignalDenied, describe(p)+" "+reason, processFields(p, signalField(sig), logging.Hint(fix))...)
 	}

@@ -68,13 +68,15 @@ func (s *startup) arguments() (args []string, err error) {
 	line := s.config.DefaultWords
 	rest := s.config.Command[len(line):]
 	if line != nil {
-		if args, err = line.Words(s.env); err != nil {
+		args, err = line.Words(s.env)
+		if err != nil {
 			return nil, fmt.Errorf("cannot expand --default-command: %w", err)
 		}
 	}
 	if s.config.Expand {
 		// Blanks stand in for the words before, so that an error gives the argument's place.
-		if rest, err = program.ExpandArguments(append(make([]string, len(line)), rest...), s.env); err != nil {
+		rest, err = program.ExpandArguments(append(make([]string, len(line)), rest...), s.env)
+		if err != nil {
 			return nil, err
 		}
 		rest = rest[len(line):]

@@ -128,7 +128,8 @@ func newSupervisor(base dependencies, signals *forward.Receiver) *supervisor {
 // step gives the lifecycle an event and performs what it asks for. An event
 // that an action causes waits until the earlier one's actions are done.
 func (s *supervisor) step(event lifecycle.Event) {
-	if s.events = append(s.events, event); len(s.events) > 1 {
+	s.events = append(s.events, event)
+	if len(s.events) > 1 {
 		return
 	}
 	for i := 0; i < len(s.events); i++ {

@@ -28,7 +28,8 @@ func runCopy(args []string, env environ.Env) int {
 	case len(line.rest) != 1 || line.rest[0] == "":
 		err = hint.New("copy takes one path", "write drainit copy PATH")
 	default:
-		if err = copySelf(line.rest[0]); err == nil {
+		err = copySelf(line.rest[0])
+		if err == nil {
 			return 0
 		}
 	}

@@ -40,7 +40,8 @@ func runHold(args []string, env environ.Env) int {
 	case len(line.rest) == 0:
 		err = hint.New("no command to run under the hold", "write drainit hold -- COMMAND")
 	default:
-		if err = holds.TakeForProcess(env, notify); err == nil {
+		err = holds.TakeForProcess(env, notify)
+		if err == nil {
 			err = reaper.Exec(reaper.Command{Args: line.rest, Env: env})
 		}
 	}

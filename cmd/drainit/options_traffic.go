@@ -21,7 +21,8 @@ func (s *settings) trafficOptions() []option {
 
 func (s *settings) setDrainDelay(text string) (err error) {
 	l := &s.Lifecycle
-	if l.DrainDelay, l.AwaitQuiet = 0, false; fold(text) == "auto" {
+	l.DrainDelay, l.AwaitQuiet = 0, false
+	if fold(text) == "auto" {
 		l.AwaitQuiet = s.platform.Kubernetes
 	} else if l.DrainDelay, err = readDelay(text); err != nil {
 		return hint.With(err, hint.Of(err)+", or auto")

@@ -159,7 +159,8 @@ func readIncoming(text string) (syscall.Signal, error) {
 
 func readRung(text string) (rung lifecycle.Rung, err error) {
 	name, after, timed := strings.Cut(text, "@")
-	if rung.Signal, err = signame.Parse(name); err == nil && timed {
+	rung.Signal, err = signame.Parse(name)
+	if err == nil && timed {
 		rung.After, err = readDelay(after)
 	}
 	return rung, err

@@ -48,7 +48,8 @@ func (e Env) Apply(sources []Source, secrets []string, open Opener) (_ Env, set 
 	}
 	e = e.WithAll(l.set)
 	for _, s := range l.secrets {
-		if e, err = s.settle(e); err != nil {
+		e, err = s.settle(e)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -100,7 +101,8 @@ func (l *loader) expander(d dialect, target string) expander {
 }
 
 func (l *loader) assign(v Variable, d dialect) (err error) {
-	if v.Value, err = l.expander(d, v.Name).expand(v.Value); err != nil {
+	v.Value, err = l.expander(d, v.Name).expand(v.Value)
+	if err != nil {
 		return err
 	}
 	l.store(v)

@@ -64,7 +64,8 @@ func ask(address string, requests []string) (answer string, err error) {
 		reply(fd, request) // a denial may have closed the connection already, and is still to be read
 		var buf [maxLine]byte
 		n, err := unix.Read(fd, buf[:])
-		if answer = strings.TrimSpace(string(buf[:max(n, 0)])); answer != replyOK {
+		answer = strings.TrimSpace(string(buf[:max(n, 0)]))
+		if answer != replyOK {
 			return answer, err
 		}
 	}

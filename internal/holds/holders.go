@@ -93,7 +93,8 @@ func (h *holders) look() {
 func (h *holders) watch(c *client) {
 	h.watched = c
 	if fd, err := unix.PidfdOpen(c.PID, 0); err == nil {
-		if h.pidfd = fd; h.loop.Watch(fd, poll.Readable, func() { h.remove(c) }) == nil {
+		h.pidfd = fd
+		if h.loop.Watch(fd, poll.Readable, func() { h.remove(c) }) == nil {
 			h.timer.Stop()
 			return
 		}
@@ -118,7 +119,8 @@ func (h *holders) prune() {
 	h.prunedAt = now
 	alive := map[process.ID]bool{} // one process may have many holds
 	for c := range h.open {
-		if alive[c.ID] = alive[c.ID] || !gone(c.ID); !alive[c.ID] {
+		alive[c.ID] = alive[c.ID] || !gone(c.ID)
+		if !alive[c.ID] {
 			h.remove(c)
 		}
 	}

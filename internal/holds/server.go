@@ -146,7 +146,8 @@ func (s *Server) read(c *client) {
 	}
 	if !open {
 		s.loop.Close(c.fd)
-		if c.fd = -1; !c.process {
+		c.fd = -1
+		if !c.process {
 			s.holders.remove(c)
 		}
 		s.notifySoon(c)

@@ -33,7 +33,8 @@ func sleepLength(args []string) time.Duration {
 	for _, arg := range args {
 		number := strings.TrimRight(arg, "smhd")
 		n, err := strconv.ParseFloat(number, 64)
-		if seconds += n * units[arg[len(number):]]; err != nil {
+		seconds += n * units[arg[len(number):]]
+		if err != nil {
 			return clock.Never
 		}
 	}

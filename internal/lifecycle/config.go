@@ -41,7 +41,8 @@ type Rung struct {
 type Rewrites map[syscall.Signal]syscall.Signal
 
 func (r Rewrites) apply(sig syscall.Signal) (to syscall.Signal, rewritten bool) {
-	if to, rewritten = r[sig]; rewritten {
+	to, rewritten = r[sig]
+	if rewritten {
 		return to, true
 	}
 	return sig, false

@@ -55,7 +55,8 @@ func (s *step) begin(cause Cause, order Order) {
 	if cause == Requested {
 		s.Timeout = s.config.Timeout
 	}
-	if s.Grace = s.Timeout; s.Timeout == clock.Never {
+	s.Grace = s.Timeout
+	if s.Timeout == clock.Never {
 		s.Grace = s.config.Grace
 		if s.serving() && s.config.DrainDelay >= s.Grace/2 { // the real grace period must be longer than the usual one
 			s.Grace = later(s.Grace, s.config.DrainDelay)
@@ -73,7 +74,8 @@ func (s *step) begin(cause Cause, order Order) {
 func (s *step) nextWait() {
 	for len(s.waits) > 0 {
 		next := &s.waits[0]
-		if s.waits = s.waits[1:]; s.enter(next) {
+		s.waits = s.waits[1:]
+		if s.enter(next) {
 			return
 		}
 	}

@@ -44,8 +44,10 @@ type Loop struct {
 func New() (*Loop, error) {
 	l := &Loop{start: time.Now(), finished: make(chan *Worker, 16)}
 	var err error
-	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
-		if l.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
+	l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err == nil {
+		l.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+		if err == nil {
 			err = l.Watch(l.wake, Readable, l.runFinished)
 		}
 	}

@@ -36,7 +36,8 @@ func (c *Children) read() {
 		c.fd, _ = unix.Open(Path(Self, "task/"+strconv.Itoa(self)+"/children"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	}
 	var err error
-	if c.buf, err = Reread(c.fd, c.buf[:0]); err == nil {
+	c.buf, err = Reread(c.fd, c.buf[:0])
+	if err == nil {
 		return
 	}
 	tree, _ := Tree(func(p process.Process) bool { return p.Parent == self })

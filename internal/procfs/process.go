@@ -51,7 +51,8 @@ func splitStat(stat []byte) (name []byte, state process.State, field [fieldExit 
 	}
 	n := 3
 	for word := range bytes.FieldsSeq(stat[end+3:]) {
-		if n++; n < len(field) && word[0] != '-' {
+		n++
+		if n < len(field) && word[0] != '-' {
 			field[n], _ = strconv.ParseUint(string(word), 10, 64)
 		}
 	}

@@ -30,7 +30,8 @@ func TreeWithZombies(root func(process.Process) bool, known []process.Process) (
 		if isShortage(err) {
 			return nil, err
 		}
-		if shown[pid] = err == nil; err == nil {
+		shown[pid] = err == nil
+		if err == nil {
 			all = append(all, p)
 		}
 	}

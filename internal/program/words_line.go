@@ -104,7 +104,8 @@ func (w word) expand(env environ.Env) (_ string, err error) {
 	var out strings.Builder
 	for _, p := range w {
 		if p.reference {
-			if p.text, err = env.Expand(p.text); err != nil {
+			p.text, err = env.Expand(p.text)
+			if err != nil {
 				return "", err
 			}
 		}

@@ -103,7 +103,8 @@ func (r *Relay) Ask(text string, done func(error)) {
 	r.asking = r.loop.NewTimer(func() {
 		if !written {
 			err := r.write(strings.TrimSuffix(text, "\n")+"\n", true)
-			if written = err == nil; errors.Is(err, unix.EPIPE) {
+			written = err == nil
+			if errors.Is(err, unix.EPIPE) {
 				done(errors.New("the service has closed its standard input"))
 				return
 			}

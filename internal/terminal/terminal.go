@@ -51,7 +51,8 @@ func (t *Terminal) inForeground() bool {
 // Offer returns the terminal for a new child to take, if the foreground is
 // drainit's to give, and otherwise zero.
 func (t *Terminal) Offer() int {
-	if t.lent = t.lent || t.inForeground(); t.lent {
+	t.lent = t.lent || t.inForeground()
+	if t.lent {
 		return t.fd
 	}
 	return 0
