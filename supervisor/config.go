@@ -21,8 +21,8 @@ type Config struct {
 	MemoryMark memory.Mark
 
 	Launchers []string
-	// FixedWindow means that the user cannot raise the platform's grace period.
-	FixedWindow bool
+	// FixedGrace means that the user cannot raise the platform's grace period.
+	FixedGrace  bool
 	Group       bool
 	LogOrphans  bool
 	ParentDeath syscall.Signal

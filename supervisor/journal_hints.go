@@ -34,7 +34,7 @@ func (j *journal) requestsRemedy(v lifecycle.Verdict) string {
 	switch c := &j.config.Lifecycle; {
 	case c.DrainConnections == lifecycle.DrainNone, c.DrainConnections == lifecycle.DrainAuto && (c.Ask || len(c.Ladder) > 0):
 		return "name the server's port in --drain-connections, so that drainit waits for its requests before it stops it"
-	case j.config.FixedWindow:
+	case j.config.FixedGrace:
 		return fix
 	}
 	return fix + ", or raise --timeout and the platform's grace period, so that drainit waits longer for them"
@@ -61,7 +61,7 @@ func stopSignalOf(v lifecycle.Verdict) string {
 }
 
 func (j *journal) moreTime() string {
-	if j.config.FixedWindow {
+	if j.config.FixedGrace {
 		return "Cloud Run's grace period is fixed: make each unit of work shorter, or save a checkpoint on the signal"
 	}
 	return "if the work needs longer, raise --timeout and the platform's grace period"

@@ -82,7 +82,7 @@ func TestTheLastLineAndTheTerminationMessage(t *testing.T) {
 			"--stop-signal INT", "cut: w (pid 7) was ended by SIGTERM"},
 		"killed by its manager": {Config{}, lifecycle.Ending{Status: killed, Parent: "pm2", ParentHadSignal: true},
 			`"killed_by":"wrapper"`, "killed: w (pid 7) was sent SIGKILL by a wrapper, most likely pm2"},
-		"killed on Cloud Run": {Config{FixedWindow: true}, lifecycle.Ending{Status: killed, ByDrainit: true},
+		"killed on Cloud Run": {Config{FixedGrace: true}, lifecycle.Ending{Status: killed, ByDrainit: true},
 			"grace period is fixed", "killed: w (pid 7) was sent SIGKILL by drainit"},
 	} {
 		c.ending.PID, c.ending.Name, c.ending.Role = 7, "w", lifecycle.Program

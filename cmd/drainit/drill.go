@@ -111,7 +111,7 @@ func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) err
 	o.IdleAfter, o.StartTimeout = cmp.Or(o.StartTimeout, idleAfter), cmp.Or(o.StartTimeout, startTimeout)
 	o.Args = line.flagsOutside(own)
 	here := platform.Detect(s.Env, 1)
-	o.Grace = cmp.Or(o.Grace, min(here.Grace, platform.CloudRunWindow)) // a CI runner on Kubernetes must not lengthen it
+	o.Grace = cmp.Or(o.Grace, min(here.Grace, platform.CloudRunGrace)) // a CI runner on Kubernetes must not lengthen it
 	if s.timeout == 0 {
 		s.timeout = drillTimeout(here, o.Grace)
 		o.Args = append(o.Args, "--timeout="+s.timeout.String())
@@ -128,7 +128,7 @@ func (s *settings) planDrill(o *drill.Options, line *commandLine, own group) err
 // on Cloud Run, where drainit's own SIGKILL comes a little sooner. A drill seldom
 // runs where the service will, so a grace period of 10 s is taken for Cloud Run's.
 func drillTimeout(here platform.Platform, grace time.Duration) time.Duration {
-	if here.CloudRun || grace == platform.CloudRunWindow {
+	if here.CloudRun || grace == platform.CloudRunGrace {
 		return min(grace, platform.Platform{CloudRun: true}.Timeout())
 	}
 	return grace

@@ -31,7 +31,7 @@ func newSettings(env environ.Env) *settings { return settingsOf(os.Getpid(), env
 // settingsOf returns the defaults of a drainit that has that PID and those variables.
 func settingsOf(pid int, env environ.Env) *settings {
 	s := &settings{Config: supervisor.Config{Env: env}, platform: platform.Detect(env, pid)}
-	s.FixedWindow = s.platform.CloudRun
+	s.FixedGrace = s.platform.CloudRun
 	s.log.Labels, s.Lifecycle.FailIfInterrupted = s.platform.Labels, s.platform.Job
 	s.Umask, s.Lifecycle.Rewrites = -1, lifecycle.Rewrites{}
 	for _, g := range s.groups() {
@@ -88,7 +88,7 @@ func (s *settings) warn(log *logging.Logger) {
 	if !s.platform.CloudRun {
 		return
 	}
-	l, grace := &s.Lifecycle, platform.CloudRunWindow
+	l, grace := &s.Lifecycle, platform.CloudRunGrace
 	warn := func(problem, fix string) {
 		log.Warn(logging.ConfigWarning, problem+" Cloud Run's fixed grace period of "+grace.String(), logging.Hint(fix))
 	}

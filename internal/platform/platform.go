@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// CloudRunWindow is the fixed time from SIGTERM to SIGKILL on Cloud Run.
-	CloudRunWindow = 10 * time.Second
+	// CloudRunGrace is the fixed time from SIGTERM to SIGKILL on Cloud Run.
+	CloudRunGrace = 10 * time.Second
 	// cloudRunTimeout leaves time to log who was killed.
 	cloudRunTimeout = 9500 * time.Millisecond
 	// DefaultTimeout applies where nothing else will send SIGKILL.
@@ -104,7 +104,7 @@ func (d *detector) detect(pid int) Platform {
 type label struct{ name, variable string }
 
 func (d *detector) cloudRun(labels ...label) Platform {
-	p := Platform{Name: "Cloud Run", CloudRun: true, Kills: true, Grace: CloudRunWindow}
+	p := Platform{Name: "Cloud Run", CloudRun: true, Kills: true, Grace: CloudRunGrace}
 	for _, l := range labels {
 		if value := d.get(l.variable); value != "" {
 			p.Labels = append(p.Labels, logging.Label{Name: l.name, Value: value})

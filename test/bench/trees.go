@@ -81,7 +81,7 @@ func slowestWrapper(c contender) (worst delays) {
 	return worst
 }
 
-// waitOnProcesses has a held script wait for jobs that have no handler. They are
+// waitOnProcesses has a paused script wait for jobs that have no handler. They are
 // not the init's children, so the kernel does not tell it when they end.
 func waitOnProcesses(c contender) float64 {
 	dir, err := os.MkdirTemp("", "drainit-bench-")
@@ -138,7 +138,7 @@ func compareTrees(contenders []contender) {
 		for j, c := range contenders {
 			places <- struct{}{}
 			group.Go(func() {
-				result, err := tree.Run(rig.Spec{Program: c.path}, trees.DefaultWindow)
+				result, err := tree.Run(rig.Spec{Program: c.path}, trees.DefaultGrace)
 				must(err)
 				kept[i][j] = len(tree.Losses(result)) == 0
 				<-places

@@ -16,7 +16,7 @@ func checkForecast(t *testing.T, c trees.Case, args ...string) {
 	t.Helper()
 	var report explain.Report
 	spec := rig.Spec{Args: append(flags{"-v"}, args...)}
-	result, err := c.RunWithVisit(spec, trees.DefaultWindow, func(init int) { report = forecast.Ask(t, init, rig.Setup{}) })
+	result, err := c.RunWithVisit(spec, trees.DefaultGrace, func(init int) { report = forecast.Ask(t, init, rig.Setup{}) })
 	rig.Must(t, err)
 	if strings.Contains(c.Script, "do sleep") { // the stop meets another sleep than the one that was explained
 		report.Processes = slices.DeleteFunc(report.Processes, func(p explain.Process) bool { return p.Parent != 1 && p.Name != "puppet" })

@@ -157,7 +157,7 @@ func hints(log string) (text string) {
 // --group would kill the job that the trap is there to protect.
 func TestOutcomeHintsSpareAProtectedJob(t *testing.T) {
 	t.Parallel()
-	c := trees.Case{Script: stopFlag + "sleep 3\n" + `while [ -z "$stop" ]; do ` + runtimeJob + "-lasts 7s; done", Workers: finishes, Young: true, Pace: trees.InWindow}
+	c := trees.Case{Script: stopFlag + "sleep 3\n" + `while [ -z "$stop" ]; do ` + runtimeJob + "-lasts 7s; done", Workers: finishes, Young: true, Pace: trees.InGracePeriod}
 	underEachShell(t, c, func(t *testing.T, c trees.Case) {
 		if text := hints(c.Check(t, rig.Spec{}).Log); strings.Contains(text, "--group") {
 			t.Fatalf("an unsafe hint:\n%s", text)

@@ -70,7 +70,7 @@ func TestTreeTrapForINTAloneRuns(t *testing.T) {
 func TestWrapperSidecarDoesNotOutlastTheGracePeriod(t *testing.T) {
 	t.Parallel()
 	checkUnderEachShell(t,
-		trees.Case{Name: "its trap is blocked", Script: "mkfifo f\n(trap 'exit 0' TERM; while :; do cat f; done) &\nexec W", Pace: trees.InWindow, WorkOnly: true},
-		trees.Case{Name: "it ignores the signal", Script: "(trap '' TERM; while :; do sleep 1; done) &\nexec W", Pace: trees.InWindow},
+		trees.Case{Name: "its trap is blocked", Script: "mkfifo f\n(trap 'exit 0' TERM; while :; do cat f; done) &\nexec W", Pace: trees.InGracePeriod, WorkOnly: true},
+		trees.Case{Name: "it ignores the signal", Script: "(trap '' TERM; while :; do sleep 1; done) &\nexec W", Pace: trees.InGracePeriod},
 	)
 }

@@ -96,7 +96,7 @@ func TestWrapperFollowsALadder(t *testing.T) {
 	ladder := flags{"--stop-signal", "TERM", "--stop-signal", "USR1@2s", "--stop-signal", "INT@4s"}
 	wrapped(t, ladder, "puppet worker -handler counts -drain 100ms -stop-on INT -also TERM,USR1", func(t *testing.T, r *rig.Run, exit int) {
 		// A script has had one of the steps, and which is not promised.
-		if code := stopsBeforeTheLastCall(t, r, syscall.SIGTERM); code != exit && (exit == 0 || code != 130) {
+		if code := stopsBeforeHalfWay(t, r, syscall.SIGTERM); code != exit && (exit == 0 || code != 130) {
 			t.Fatalf("exit code %d, want %d", code, exit)
 		}
 		rig.Equal(t, "output", r.Out.String(), "worker ready\nworker noted TERM\nworker noted USR1\nworker got INT\nworker saving\nworker done\n")
@@ -106,7 +106,7 @@ func TestWrapperFollowsALadder(t *testing.T) {
 func TestWrapperLadderEndsWithTheWorker(t *testing.T) {
 	t.Parallel()
 	wrapped(t, flags{"--stop-signal", "USR1", "--stop-signal", "TERM@20s"}, "puppet worker -drain 100ms -stop-on USR1,TERM", func(t *testing.T, r *rig.Run, _ int) {
-		stopsBeforeTheLastCall(t, r, syscall.SIGTERM)
+		stopsBeforeHalfWay(t, r, syscall.SIGTERM)
 		r.Out.Has("worker got USR1", "worker done")
 	})
 }
@@ -117,7 +117,7 @@ func TestWrapperDeliversINTAsItIs(t *testing.T) {
 		if exit != 0 {
 			exit = 130
 		}
-		rig.Equal(t, "exit code", stopsBeforeTheLastCall(t, r, syscall.SIGINT), exit)
+		rig.Equal(t, "exit code", stopsBeforeHalfWay(t, r, syscall.SIGINT), exit)
 		r.Out.Has("worker got INT", "worker done")
 	})
 }

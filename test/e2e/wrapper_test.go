@@ -16,8 +16,8 @@ import (
 type fates = map[string]trees.Fate
 
 const (
-	rest     = trees.Rest
-	lastCall = trees.DefaultWindow / 2
+	rest    = trees.Rest
+	halfWay = trees.DefaultGrace / 2
 	// A job that takes no notice of the stop, and its flags.
 	plainJob   = "puppet worker -handler absent "
 	runtimeJob = "puppet worker -handler runtime "
@@ -51,8 +51,8 @@ func onKubernetes(args ...string) rig.Spec {
 	return rig.Spec{Env: flags{"KUBERNETES_SERVICE_HOST=127.0.0.1"}, Args: args}
 }
 
-// stopsBeforeTheLastCall stops a run that was started onKubernetes, and returns its exit code.
-func stopsBeforeTheLastCall(t *testing.T, r *rig.Run, sig syscall.Signal) int {
+// stopsBeforeHalfWay stops a run that was started onKubernetes, and returns its exit code.
+func stopsBeforeHalfWay(t *testing.T, r *rig.Run, sig syscall.Signal) int {
 	t.Helper()
 	r.Signal(sig)
 	code := r.Wait()
@@ -69,9 +69,9 @@ func TestWrapperLetsAJobFinish(t *testing.T) {
 			Script: stopFlag + `while [ -z "$stop" ]; do ` + runtimeJob + "-lasts 2s; done\necho ended >> journal"},
 		trees.Case{Name: "a Node job below an ignored signal", Workers: finishes, Script: "trap '' TERM\n" + runtimeJob + "-lasts 2s\nexit $?"},
 		// By half-way it has run for most of the script's life, but it had not when the stop began.
-		trees.Case{Name: "a unit outlasts half-way", Workers: finishes, Young: true, Pace: trees.InWindow,
+		trees.Case{Name: "a unit outlasts half-way", Workers: finishes, Young: true, Pace: trees.InGracePeriod,
 			Script: stopFlag + "sleep 3\n" + `while [ -z "$stop" ]; do ` + runtimeJob + "-lasts 6s; done"},
-		trees.Case{Name: "a job with no handler outlasts half-way below a trap", Workers: finishes, Pace: trees.InWindow,
+		trees.Case{Name: "a job with no handler outlasts half-way below a trap", Workers: finishes, Pace: trees.InGracePeriod,
 			Script: stopFlag + plainJob + "-lasts 6s\nexit $?"},
 		trees.Case{Name: "a loop of scripts", Workers: finishes, Exit: 143,
 			Script: "while :; do ./job.sh; done", Files: map[string]string{"job.sh": "#!SH\n" + plainJob + "-lasts 2s\n"}},
@@ -93,7 +93,7 @@ func TestWrapperLetsAJobFinish(t *testing.T) {
 // In a young container an inner script looks like one job. Once it is old, it is known for the main program.
 func TestWrapperEndsAnOldInnerLoopAfterTheJobInHand(t *testing.T) {
 	t.Parallel()
-	checkUnderEachShell(t, trees.Case{Script: "./loop.sh" + rest, Workers: finishes, Exit: 143, Young: true, Pace: trees.InWindow,
+	checkUnderEachShell(t, trees.Case{Script: "./loop.sh" + rest, Workers: finishes, Exit: 143, Young: true, Pace: trees.InGracePeriod,
 		Files: map[string]string{"loop.sh": "#!SH\nsleep 11\nwhile :; do " + plainJob + "-lasts 1s; done\n"}})
 }
 
@@ -111,22 +111,22 @@ func TestWrapperSignalsAtOnce(t *testing.T) {
 func TestWrapperSendsNoSecondSignal(t *testing.T) {
 	t.Parallel()
 	checkUnderEachShell(t,
-		trees.Case{Name: "a trap that waits", Script: trees.Forward + "W -drain 7s & p=$!\nwait $p" + rest, Pace: trees.InWindow},
-		trees.Case{Name: "a trap that leaves", Script: "W -drain 7s & p=$!\ntrap 'kill $p' TERM\nwait $p", Pace: trees.InWindow, Exit: 143},
-		trees.Case{Name: "a manager that leaves", Script: "exec puppet parent -leaves ./inner.sh", Pace: trees.InWindow, Silent: true,
+		trees.Case{Name: "a trap that waits", Script: trees.Forward + "W -drain 7s & p=$!\nwait $p" + rest, Pace: trees.InGracePeriod},
+		trees.Case{Name: "a trap that leaves", Script: "W -drain 7s & p=$!\ntrap 'kill $p' TERM\nwait $p", Pace: trees.InGracePeriod, Exit: 143},
+		trees.Case{Name: "a manager that leaves", Script: "exec puppet parent -leaves ./inner.sh", Pace: trees.InGracePeriod, Silent: true,
 			Files: map[string]string{"inner.sh": "#!SH\nW -drain 7s" + rest}},
 		trees.Case{Name: "Go's NotifyContext", Script: "puppet context & p=$!\ntrap 'kill $p' TERM\nwait $p", Exit: 143},
 		// The kernel sends SIGHUP to a stopped member of a process group that the manager's exit orphans.
 		trees.Case{Name: "a manager leaves a process group", Script: "setsid puppet parent -leaves -group W -drain 2s" + rest, Exit: 143, Silent: true},
-		trees.Case{Name: "a job subprocess", Script: "W -job -drain 7s" + rest, Pace: trees.InWindow, Exit: 143},
+		trees.Case{Name: "a job subprocess", Script: "W -job -drain 7s" + rest, Pace: trees.InGracePeriod, Exit: 143},
 	)
 }
 
-func TestWrapperCutsAJobWithNoHandlerAtTheLastCall(t *testing.T) {
+func TestWrapperCutsAJobWithNoHandlerHalfWay(t *testing.T) {
 	t.Parallel()
-	c := trees.Case{Script: plainJob + rest, Workers: fates{"worker": trees.Cut}, Pace: trees.InWindow}
+	c := trees.Case{Script: plainJob + rest, Workers: fates{"worker": trees.Cut}, Pace: trees.InGracePeriod}
 	underEachShell(t, c, func(t *testing.T, c trees.Case) {
-		if took := c.Check(t, rig.Spec{}).Took; took < lastCall*9/10 {
+		if took := c.Check(t, rig.Spec{}).Took; took < halfWay*9/10 {
 			t.Fatalf("the job was cut after %v", took)
 		}
 	})
@@ -138,26 +138,26 @@ func TestWrapperDoesNotWaitForAnOldMainProgram(t *testing.T) {
 		{Name: "below a trap", Script: "trap 'exit 0' TERM\nW" + rest},
 		{Name: "with no handler", Script: plainJob + rest, Workers: fates{"worker": trees.Cut}},
 	} {
-		c.Age, c.Pace = trees.DefaultWindow, trees.InWindow
+		c.Age, c.Pace = trees.DefaultGrace, trees.InGracePeriod
 		underEachShell(t, c, func(t *testing.T, c trees.Case) {
-			if took := c.Check(t, rig.Spec{}).Took; took >= lastCall {
+			if took := c.Check(t, rig.Spec{}).Took; took >= halfWay {
 				t.Fatalf("the stop waited for half-way: it took %v", took)
 			}
 		})
 	}
 }
 
-func TestWrapperLastCallIsHalfOfAFiniteTimeout(t *testing.T) {
+func TestWrapperHalfWayIsHalfOfAFiniteTimeout(t *testing.T) {
 	t.Parallel()
-	c, _ := trees.Case{Script: "trap 'exit 0' TERM\nW" + rest, Pace: trees.InWindow}.With("/bin/sh", trees.Counts)
+	c, _ := trees.Case{Script: "trap 'exit 0' TERM\nW" + rest, Pace: trees.InGracePeriod}.With("/bin/sh", trees.Counts)
 	if at := c.Check(t, rig.Spec{Args: flags{"-t", "14s"}}).FirstSignal; at < 6500*time.Millisecond {
 		t.Fatalf("the signal came after %v", at)
 	}
 }
 
-func TestWrapperHasNoLastCallWithNoTimeout(t *testing.T) {
+func TestWrapperHasNoHalfWayWithNoTimeout(t *testing.T) {
 	t.Parallel()
-	c, _ := trees.Case{Script: plainJob + "-lasts 6s" + rest, Workers: finishes, Pace: trees.InWindow, Exit: 143}.With("/bin/sh", trees.Counts)
+	c, _ := trees.Case{Script: plainJob + "-lasts 6s" + rest, Workers: finishes, Pace: trees.InGracePeriod, Exit: 143}.With("/bin/sh", trees.Counts)
 	c.Check(t, rig.Spec{Args: flags{"-t", "none"}})
 }
 
@@ -165,9 +165,9 @@ func TestWrapperWaitsDoNotAddUp(t *testing.T) {
 	t.Parallel()
 	const trapped = "#!SH\ntrap 'exit 0' TERM\n"
 	checkUnderEachShell(t,
-		trees.Case{Name: "three traps", Script: "trap 'exit 0' TERM\n./a.sh" + rest, Pace: trees.AtLastCall,
+		trees.Case{Name: "three traps", Script: "trap 'exit 0' TERM\n./a.sh" + rest, Pace: trees.AtHalfWay,
 			Files: map[string]string{"a.sh": trapped + "./b.sh" + rest, "b.sh": trapped + "W" + rest}},
-		trees.Case{Name: "a trap and a pipe", Script: "trap 'exit 0' TERM\nW1 | W2" + rest, Pace: trees.AtLastCall, Silent: true},
+		trees.Case{Name: "a trap and a pipe", Script: "trap 'exit 0' TERM\nW1 | W2" + rest, Pace: trees.AtHalfWay, Silent: true},
 	)
 }
 
@@ -182,8 +182,8 @@ func TestWrapperOrdersSiblings(t *testing.T) {
 		trees.Case{Name: "a listener waits for every later sibling", Workers: proxy, After: flags{"proxy got"}, Exit: 143,
 			Script: trees.Proxy + "socket &\nW1 -drain 2s &\nW2" + rest},
 		trees.Case{Name: "a reader that outlives its input has the signal at half-way", Workers: fates{"reader": trees.Drains},
-			After: flags{"reader got"}, Pace: trees.InWindow, Silent: true, Exit: 143, Script: "W | puppet worker -name reader -drain 1ms" + rest},
-		trees.Case{Name: "a reader has a second after half-way", Pace: trees.InWindow, Log: "log", Exit: 143,
+			After: flags{"reader got"}, Pace: trees.InGracePeriod, Silent: true, Exit: 143, Script: "W | puppet worker -name reader -drain 1ms" + rest},
+		trees.Case{Name: "a reader has a second after half-way", Pace: trees.InGracePeriod, Log: "log", Exit: 143,
 			Script: "W -drain 5.5s | { cat > part; sleep 0.3; mv part log; }" + rest},
 		trees.Case{Name: "an old orphan outlives the service", Workers: fates{"orphan": trees.Drains}, After: flags{"orphan got"},
 			Script: "(puppet worker -name orphan -drain 1ms &)\nexec W"},
@@ -227,7 +227,7 @@ func TestWrapperWithTwoHundredReadersOfOneFIFO(t *testing.T) {
 	})
 	t.Run("the timeout is kept", func(t *testing.T) {
 		c, _ := trees.Case{Script: script("-drain 1h")}.With("/bin/sh", trees.Counts)
-		result, err := c.Run(rig.Spec{Args: flags{"-t", "3s"}}, trees.DefaultWindow)
+		result, err := c.Run(rig.Spec{Args: flags{"-t", "3s"}}, trees.DefaultGrace)
 		rig.Must(t, err)
 		rig.Equal(t, "exit code", result.Exit, 137)
 		rig.Equal(t, "signals", strings.Count(result.Journal, " got "), 200)
@@ -252,7 +252,7 @@ func TestWrapperFlagNamesALauncher(t *testing.T) {
 		spec.Dir = rig.Dir(t)
 		r := rig.Start(t, spec)
 		r.Out.Await("worker ready")
-		stopsBeforeTheLastCall(t, r, syscall.SIGTERM)
+		stopsBeforeHalfWay(t, r, syscall.SIGTERM)
 		if r.Out.Has("worker got TERM", "worker done"); r.Out.Count("ready") > 2 {
 			t.Fatal("the launcher went on starting workers")
 		}
@@ -278,7 +278,7 @@ func TestWrapperIdleScriptStopsAtOnce(t *testing.T) {
 				r := rig.Start(t, onKubernetes(shell, "-c", c.script))
 				awaitProcess(t, r, c.idler)
 				rig.Eventually(t, "the script to wait", func() bool { return trees.Case{}.Settled(r.PID()) })
-				rig.Equal(t, "exit code", stopsBeforeTheLastCall(t, r, syscall.SIGTERM), c.exit)
+				rig.Equal(t, "exit code", stopsBeforeHalfWay(t, r, syscall.SIGTERM), c.exit)
 				if rig.Equal(t, "output", r.Out.String(), c.says); c.exit != 4 {
 					rig.Equal(t, "outcome", r.Event("shutdown_complete").Outcome, "clean")
 					r.Err.Lacks("WARNING", "ERROR")

@@ -66,7 +66,7 @@ func TestTreesUnderGVisor(t *testing.T) {
 				shell = shells[0]
 			}
 			if c, applies := underGVisor(template).With(shell, handler); applies && !isLostUnderGVisor(c) && ((i+j)%2 == 0 || os.Getenv("TEST_TREES") != "") {
-				c.Pace = trees.InWindow
+				c.Pace = trees.InGracePeriod
 				crowd.Check(c.Name+"/"+string(handler), c, spec)
 			}
 		}

@@ -55,7 +55,7 @@ say("ready");
 		{Name: "a flag ends a loop", Script: "trap 'stop=1' TERM\nwhile [ -z \"$stop\" ]; do node job.js; done", Workers: finishes},
 		{Name: "the signal is ignored", Script: "trap '' TERM\nnode job.js\nexit $?", Workers: finishes},
 		{Name: "a trap forwards and leaves", Script: "node worker.js & p=$!\ntrap 'kill $p' TERM\nwait $p", Exit: 143},
-		{Name: "a trap waits behind it", Script: "trap 'exit 0' TERM\nnode worker.js" + trees.Rest, Pace: trees.AtLastCall},
+		{Name: "a trap waits behind it", Script: "trap 'exit 0' TERM\nnode worker.js" + trees.Rest, Pace: trees.AtHalfWay},
 	} {
 		c.Files = files
 		inContainer(t, c, "node")

@@ -56,11 +56,11 @@ const (
 // Pace is when a stop must end.
 type Pace int
 
-// Half-way is half-way through the window.
+// Half-way is half-way through the grace period.
 const (
-	BeforeLastCall Pace = iota
-	AtLastCall          // no worker has a signal before it
-	InWindow
+	BeforeHalfWay Pace = iota
+	AtHalfWay          // no worker has a signal before it
+	InGracePeriod
 )
 
 // Case is a tree, and what its stop must look like. In its texts SH stands for a
@@ -131,7 +131,7 @@ func (c Case) With(shell string, handler Handler) (Case, bool) {
 func (c Case) Interrupted() Case {
 	c = c.rewrite(strings.NewReplacer(`' TERM`, `' TERM INT`, `" TERM`, `" TERM INT`).Replace)
 	if strings.Contains(c.Script, "puppet parent ./") { // the script puts off the SIGINT that its manager passes on
-		c.Pace = InWindow
+		c.Pace = InGracePeriod
 	}
 	c.Signal = syscall.SIGINT
 	if c.Exit == 143 || slices.Contains(c.OrExit, 143) {

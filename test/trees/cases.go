@@ -51,7 +51,7 @@ var scripts = []Case{
 	{Name: "job control", Script: "set -m\nW" + Rest, Bash: true, Exit: 143},
 	{Name: "a worker that was orphaned long ago", Script: "(W &)\nexec sleep 1000", Exit: 143, Unhandled: Unspecified},
 	{Name: "a sleep that ignores the signal is left", Script: "(trap '' TERM; exec sleep 1000) &\nW" + Rest, Exit: 143},
-	{Name: "an EXIT trap removes its directory", Script: "mkdir tmp\ntrap 'rm -r tmp' EXIT\nW -needs tmp" + Rest, Exit: 143, Pace: InWindow},
+	{Name: "an EXIT trap removes its directory", Script: "mkdir tmp\ntrap 'rm -r tmp' EXIT\nW -needs tmp" + Rest, Exit: 143, Pace: InGracePeriod},
 }
 
 var traps = []Case{
@@ -61,12 +61,12 @@ var traps = []Case{
 	{Name: "a trap forwards and exits", Script: "trap 'kill $p; exit 0' TERM\nW & p=$!\nwait", Unhandled: CutByItsParent},
 	{Name: "a trap works, forwards and exits", Script: "trap 'sleep 0.8; kill $p; exit 0' TERM\nW & p=$!\nwait", Unhandled: CutByItsParent},
 	{Name: "a trap only exits", Script: "trap 'exit 0' TERM\nW &\nwait", Unhandled: Unspecified},
-	{Name: "a trap works and exits", Script: "trap 'sleep 0.8; exit 0' TERM\nW &\nwait", Pace: InWindow, Unhandled: Unspecified},
+	{Name: "a trap works and exits", Script: "trap 'sleep 0.8; exit 0' TERM\nW &\nwait", Pace: InGracePeriod, Unhandled: Unspecified},
 	{Name: "a trap signals its whole group", Script: "trap 'trap \"\" TERM; kill 0; exit 0' TERM\nW &\nwait", Unhandled: CutByItsParent},
 	{Name: "a trap forwards to a trap", Script: Forward + "./inner.sh & p=$!\nwait $p" + Rest,
 		Files: files{"inner.sh": "#!SH\n" + Forward + "W & p=$!\nwait $p" + Rest}, Unhandled: CutByItsParent},
 	{Name: "a slow trap forwards to a trap behind tail -f", Script: "trap 'sleep 0.8; kill $p; wait $p; exit $?' TERM\n./inner.sh & p=$!\nwait $p" + Rest,
-		Files: files{"inner.sh": "#!SH\n" + Forward + "W & p=$!\ntail -f /dev/null" + Rest}, Pace: InWindow, Unhandled: CutByItsParent},
+		Files: files{"inner.sh": "#!SH\n" + Forward + "W & p=$!\ntail -f /dev/null" + Rest}, Pace: InGracePeriod, Unhandled: CutByItsParent},
 	{Name: "a trap forwards to a script", Script: Forward + "./inner.sh & p=$!\nwait $p" + Rest,
 		Files: files{"inner.sh": "#!SH\nW" + Rest}, Exit: 143, Unhandled: Unspecified},
 	{Name: "a trap forwards to a stopped worker", Script: Forward + "W -freeze & p=$!\nwait $p" + Rest, Frozen: true, Unhandled: CutByItsParent},
@@ -74,10 +74,10 @@ var traps = []Case{
 	{Name: "a trap waits behind tail -f", Script: "W &\ntrap 'kill $!; wait; echo trapped >> journal' TERM\ntail -f /dev/null",
 		Exit: 143, OrExit: []int{0}, After: words{"trapped"}, Unhandled: CutByItsParent},
 	{Name: "a trap waits behind short sleeps", Script: "set -e\n" + Forward + "W & p=$!\nwhile :; do sleep 1; done", Unhandled: CutByItsParent},
-	{Name: "a trap waits behind the worker", Script: "trap 'echo trapped >> journal; exit 0' TERM\nW" + Rest, Pace: AtLastCall, After: words{"trapped"}},
-	{Name: "a trap ends a loop", Script: "trap 'stop=1' TERM\nwhile [ -z \"$stop\" ]; do W; done\necho ended >> journal", Pace: AtLastCall, After: words{"ended"}},
-	{Name: "a trap and an EXIT trap", Script: "trap 'echo cleaned >> journal' EXIT\ntrap 'exit 0' TERM\nW" + Rest, Bash: true, Pace: AtLastCall, After: words{"cleaned"}},
-	{Name: "the script ignores the signal", Script: "trap '' TERM\nW\nexit $?", Pace: AtLastCall},
+	{Name: "a trap waits behind the worker", Script: "trap 'echo trapped >> journal; exit 0' TERM\nW" + Rest, Pace: AtHalfWay, After: words{"trapped"}},
+	{Name: "a trap ends a loop", Script: "trap 'stop=1' TERM\nwhile [ -z \"$stop\" ]; do W; done\necho ended >> journal", Pace: AtHalfWay, After: words{"ended"}},
+	{Name: "a trap and an EXIT trap", Script: "trap 'echo cleaned >> journal' EXIT\ntrap 'exit 0' TERM\nW" + Rest, Bash: true, Pace: AtHalfWay, After: words{"cleaned"}},
+	{Name: "the script ignores the signal", Script: "trap '' TERM\nW\nexit $?", Pace: AtHalfWay},
 }
 
 var pipes = []Case{
@@ -92,11 +92,11 @@ var pipes = []Case{
 	{Name: "a trap forwards to a pipeline", Script: Forward + "./inner.sh & p=$!\nwait $p" + Rest,
 		Files: files{"inner.sh": "#!SH\nW | tee log" + Rest}, Exit: 143, Log: "log", Unhandled: Unspecified},
 	{Name: "a logger outlives a worker that the script became", Script: "exec > >(cat > part; sleep 0.3; mv part log)\nexec W", Bash: true, Log: "log", Unhandled: Cut},
-	{Name: "a pipeline that ignores the signal", Script: "trap '' TERM\nW | tee log", Pace: AtLastCall, Log: "log"},
-	{Name: "the worker reads a pipe", Script: "sleep 1000 | W" + Rest, Exit: 143, Pace: InWindow},
+	{Name: "a pipeline that ignores the signal", Script: "trap '' TERM\nW | tee log", Pace: AtHalfWay, Log: "log"},
+	{Name: "the worker reads a pipe", Script: "sleep 1000 | W" + Rest, Exit: 143, Pace: InGracePeriod},
 	{Name: "the worker's pipe has no writer", Script: "echo settings | W" + Rest, Exit: 143},
 	{Name: "only the script writes the worker's pipe", Script: "mkfifo q\nexec 3<> q\nW < q 3>&-" + Rest, Exit: 143},
-	{Name: "two workers read each other", Script: "mkfifo a b\nW1 4<> b 0<> a &\nW2 0<> b 4<> a" + Rest, Exit: 143, Pace: InWindow},
+	{Name: "two workers read each other", Script: "mkfifo a b\nW1 4<> b 0<> a &\nW2 0<> b 4<> a" + Rest, Exit: 143, Pace: InGracePeriod},
 	{Name: "eight workers read one FIFO", Script: "mkfifo q\nW1 <> q & W2 <> q & W3 <> q & W4 <> q & W5 <> q & W6 <> q & W7 <> q & W8 <> q &\nwait" + Rest,
 		Exit: 143, Together: true},
 }

@@ -11,25 +11,25 @@ import (
 	"github.com/drainit/drainit/test/rig"
 )
 
-// The windows that drainit assumes on Kubernetes, and on an unknown platform.
+// The grace periods that drainit assumes on Kubernetes, and on an unknown platform.
 const (
-	kubernetesWindow = 30 * time.Second
-	DefaultWindow    = 10 * time.Second
+	kubernetesGrace = 30 * time.Second
+	DefaultGrace    = 10 * time.Second
 )
 
 // Check fails the test unless drainit, started as spec says, stops the tree as the
 // case describes. Under go test -v, drainit runs with -v.
 func (c Case) Check(t *testing.T, spec rig.Spec) Result {
 	t.Helper()
-	window := DefaultWindow
-	if c.Pace == BeforeLastCall {
-		// A distant last call cannot be mistaken for a busy machine.
-		window, spec.Env = kubernetesWindow, append(slices.Clone(spec.Env), "KUBERNETES_SERVICE_HOST=127.0.0.1")
+	grace := DefaultGrace
+	if c.Pace == BeforeHalfWay {
+		// A distant half-way point cannot be mistaken for a busy machine.
+		grace, spec.Env = kubernetesGrace, append(slices.Clone(spec.Env), "KUBERNETES_SERVICE_HOST=127.0.0.1")
 	}
 	if testing.Verbose() {
 		spec.Args = append(slices.Clone(spec.Args), "-v")
 	}
-	result, err := c.Run(spec, window)
+	result, err := c.Run(spec, grace)
 	faults := c.Faults(result)
 	if err != nil {
 		faults = []string{err.Error()}

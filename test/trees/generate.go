@@ -75,7 +75,7 @@ func (g *generator) script(at place) string {
 	launched := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded, top: at.top}) }
 	trapped := func() string {
 		// A trap that a busy machine delays leaves its child to half-way.
-		g.tree.Pace = InWindow
+		g.tree.Pace = InGracePeriod
 		return g.command(place{depth: at.depth, forwarded: true})
 	}
 	return pick(g,

@@ -14,7 +14,7 @@ import (
 func (c Case) Losses(r Result) (losses []string) {
 	lose := func(format string, args ...any) { losses = append(losses, fmt.Sprintf(format, args...)) }
 	if r.Overran {
-		lose("the stop did not end within the window of %v", r.Window)
+		lose("the stop did not end within the grace period of %v", r.Grace)
 	}
 	if strings.Contains("\n"+r.Journal, "\nrest\n") {
 		lose("the rest of a script ran")
@@ -73,11 +73,11 @@ func (c Case) Faults(r Result) []string {
 		return faults
 	}
 	fail := func(format string, args ...any) { faults = append(faults, fmt.Sprintf(format, args...)) }
-	lastCall, mayBeCut := r.Window/2, c.mayBeCut(r)
-	if c.Pace == BeforeLastCall && r.Took >= lastCall && !mayBeCut {
+	halfWay, mayBeCut := r.Grace/2, c.mayBeCut(r)
+	if c.Pace == BeforeHalfWay && r.Took >= halfWay && !mayBeCut {
 		fail("the stop waited for half-way: it took %v", r.Took)
 	}
-	if c.Pace == AtLastCall && r.FirstSignal != 0 && r.FirstSignal < lastCall*9/10 {
+	if c.Pace == AtHalfWay && r.FirstSignal != 0 && r.FirstSignal < halfWay*9/10 {
 		fail("the signal came after %v, before half-way", r.FirstSignal)
 	}
 
@@ -99,7 +99,7 @@ func (c Case) Faults(r Result) []string {
 		fail("a %s stop is logged as %s, want %s", complete.Outcome, complete.Severity, want)
 	}
 	for _, e := range rig.ParseEvents(r.Log, "") {
-		if complete.Outcome == "clean" && r.Took < lastCall && e.Severity != "INFO" && e.Severity != "DEBUG" {
+		if complete.Outcome == "clean" && r.Took < halfWay && e.Severity != "INFO" && e.Severity != "DEBUG" {
 			fail("a clean stop logged %s as %s", e.Event, e.Severity)
 		}
 	}

@@ -24,19 +24,19 @@ type Result struct {
 	Exit        int
 	FirstSignal time.Duration // zero if no worker reported one
 	Took        time.Duration
-	Window      time.Duration
+	Grace       time.Duration
 	HidesCodes  bool // the kernel may not show the exit code of a process that its parent collects
-	Overran     bool // the window ended, and the init was killed
+	Overran     bool // the grace period ended, and the init was killed
 }
 
 // Run starts the tree below the init that spec names, requests a stop, and kills
-// the init at the end of the window, as a platform does.
-func (c Case) Run(spec rig.Spec, window time.Duration) (Result, error) {
-	return c.RunWithVisit(spec, window, func(int) {})
+// the init at the end of the grace period, as a platform does.
+func (c Case) Run(spec rig.Spec, grace time.Duration) (Result, error) {
+	return c.RunWithVisit(spec, grace, func(int) {})
 }
 
 // RunWithVisit is Run, and calls visit with the init's PID just before the stop.
-func (c Case) RunWithVisit(spec rig.Spec, window time.Duration, visit func(init int)) (Result, error) {
+func (c Case) RunWithVisit(spec rig.Spec, grace time.Duration, visit func(init int)) (Result, error) {
 	dir, err := os.MkdirTemp("", "drainit-tree-")
 	if err != nil {
 		return Result{}, err
@@ -46,7 +46,7 @@ func (c Case) RunWithVisit(spec rig.Spec, window time.Duration, visit func(init 
 	if err := errors.Join(s.writeFiles(), s.start(spec)); err != nil {
 		return Result{}, err
 	}
-	result := Result{Window: window, HidesCodes: spec.NoPidfd || !showsExitCodes()}
+	result := Result{Grace: grace, HidesCodes: spec.NoPidfd || !showsExitCodes()}
 	if err = s.awaitTree(); err == nil {
 		visit(s.init.Process.Pid)
 		err = s.watch(&result)
@@ -158,7 +158,7 @@ func (s *stop) watch(result *Result) error {
 	err := s.init.Process.Signal(s.signal())
 	cue := func(name string) func() { return sync.OnceFunc(func() { err = errors.Join(err, s.create(name)) }) }
 	stopping, allSignalled := cue(StoppingCue), cue(AllSignalledCue)
-	s.poll(result.Window, func() bool {
+	s.poll(result.Grace, func() bool {
 		// A job must not end before a busy init has seen the request. Only drainit says when it has.
 		if strings.Contains(s.stderr.String(), "shutdown_requested") || time.Since(requested) > 2*time.Second {
 			stopping()
@@ -173,7 +173,7 @@ func (s *stop) watch(result *Result) error {
 		return false
 	})
 	result.Took = time.Since(requested)
-	result.Overran = result.Took >= result.Window
+	result.Overran = result.Took >= result.Grace
 	if err != nil {
 		return fmt.Errorf("cannot stop the tree: %w", err)
 	}
