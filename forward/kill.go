@@ -56,7 +56,7 @@ func (v *View) KillAll() {
 
 // KillDescendants kills those that the view shows.
 func (v *View) KillDescendants() {
-	snapshot, _ := v.Look()
+	snapshot, _ := v.Scan()
 	session, _ := unix.Getsid(0)
 	for _, p := range snapshot.Processes {
 		// A session that a descendant began holds descendants only.

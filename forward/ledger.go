@@ -58,9 +58,9 @@ func hasRoom(fd int) bool {
 	return unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && uint64(fd)+spareDescriptors < limit.Cur
 }
 
-// note records what is known of a member. The first call must come before the member
+// record keeps what is known of a member. The first call must come before the member
 // is signalled, while a pidfd can still be opened for it.
-func (l *ledger) note(news plan.Member) {
+func (l *ledger) record(news plan.Member) {
 	m := l.members[news.PID]
 	if m == nil || m.gone {
 		m = &member{}

@@ -24,7 +24,7 @@ func testLedger(t *testing.T, worker string) (*ledger, *[]lifecycle.Ending) {
 	var endings []lifecycle.Ending
 	l := newLedger(loop, func(e lifecycle.Ending) { endings = append(endings, e) }, func() {})
 	add := func(pid, parent int, name string, role lifecycle.Role) {
-		l.note(plan.Member{Process: process.Process{ID: process.ID{PID: pid}, Name: name, Parent: parent}, Above: parent,
+		l.record(plan.Member{Process: process.Process{ID: process.ID{PID: pid}, Name: name, Parent: parent}, Above: parent,
 			Ending: lifecycle.Ending{PID: pid, Role: role, Runtime: map[string]process.Runtime{"java": process.JVM}[name]}})
 	}
 	add(launcherPID, self, "npm", lifecycle.Launcher)

@@ -32,7 +32,7 @@ func (v *View) Servers() []Server {
 	if len(listeners) == 0 {
 		return nil
 	}
-	snapshot, _ := v.Look()
+	snapshot, _ := v.Scan()
 	found := slices.DeleteFunc(plan.NewSurvey(snapshot, v.options.plan()).Servers(), func(s plan.Server) bool {
 		return s.Unreadable && s.Start != 0 && !procfs.Alive(s.ID) // it has only just exited
 	})

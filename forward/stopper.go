@@ -124,14 +124,14 @@ func (s *Stopper) scan() {
 
 // snapshot chooses the view for the whole stop at its first scan.
 func (s *Stopper) snapshot() (plan.Snapshot, error) {
-	snapshot, err := s.view.Look()
+	snapshot, err := s.view.Scan()
 	if s.scanned {
 		return snapshot, err
 	}
 	s.scanned = true
 	if err != nil {
 		s.view.starved = true
-		snapshot, err = s.view.Look()
+		snapshot, err = s.view.Scan()
 	}
 	if s.view.blind() {
 		s.observer.Degraded("/proc cannot be read: falling back to the service's process group")
@@ -152,7 +152,7 @@ func (s *Stopper) Observe() {
 func (s *Stopper) enrol(members []plan.Member) {
 	for _, member := range members {
 		if s.view.counts(s.view.children.RoleOf(member.PID)) {
-			s.ledger.note(member)
+			s.ledger.record(member)
 		}
 	}
 }
@@ -190,7 +190,7 @@ func (s *Stopper) carryOut(step plan.Plan) {
 // Follow makes the service of what it left. Where that cannot be seen, Settle
 // takes the last child to exit for it.
 func (s *Stopper) Follow() {
-	snapshot, _ := s.view.Look()
+	snapshot, _ := s.view.Scan()
 	for _, p := range snapshot.Processes {
 		if p.Parent == self && s.view.children.RoleOf(p.PID) == reaper.Service {
 			s.view.service = append(s.view.service, p.PID)
@@ -275,7 +275,7 @@ func (s *Stopper) Stragglers() (stragglers []plan.Straggler) {
 	if s.planner != nil {
 		stragglers = s.planner.Explain()
 	} else {
-		snapshot, _ := s.view.Look()
+		snapshot, _ := s.view.Scan()
 		for _, p := range snapshot.Processes {
 			stragglers = append(stragglers, plan.Straggler{Process: p, Reason: plan.Reason{Cause: plan.Unsignalled}, Signal: syscall.SIGTERM, Until: clock.Never})
 		}

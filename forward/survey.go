@@ -17,7 +17,7 @@ const surveyLife = 5
 
 func (v *View) survey() plan.Survey {
 	if began := time.Now(); began.After(v.surveyEnd) {
-		snapshot, _ := v.Look()
+		snapshot, _ := v.Scan()
 		v.surveyed = plan.NewSurvey(snapshot, v.options.plan())
 		v.surveyEnd = time.Now().Add(surveyLife * time.Since(began))
 	}

@@ -117,8 +117,8 @@ func (v *View) isBeyondReach(pid int) bool {
 	return denied(pid) && v.children.RoleOf(pid) != reaper.Service
 }
 
-// Look returns the descendants, less the checks and stop hooks that are running.
-func (v *View) Look() (plan.Snapshot, error) {
+// Scan returns the descendants, less the checks and stop hooks that are running.
+func (v *View) Scan() (plan.Snapshot, error) {
 	snapshot := plan.Snapshot{Service: v.service, Hook: v.hook, Home: v.home, Died: v.died, Input: v.input, Details: newDetails(!v.blind())}
 	var all []process.Process
 	var err error
@@ -177,7 +177,7 @@ func (v *View) Empty() bool {
 	if v.children.Adopts() {
 		return true
 	}
-	snapshot, err := v.Look()
+	snapshot, err := v.Scan()
 	return err == nil && len(snapshot.Processes) == 0
 }
 

@@ -163,7 +163,7 @@ func (j *journal) reaped(e reaper.Exit) {
 }
 
 // stillWaiting names the stage in hand, which may be nil, and who holds it up.
-func (j *journal) stillWaiting(late bool, stage stageHandler, stragglers []plan.Straggler, held []holds.Hold) {
+func (j *journal) stillWaiting(late bool, stage stageHandler, stragglers []plan.Straggler, openHolds []holds.Hold) {
 	level, message := logging.InfoLevel, "still waiting after "+logging.Round(j.elapsed())
 	if stage != nil {
 		message += " for " + stage.describe()
@@ -171,20 +171,20 @@ func (j *journal) stillWaiting(late bool, stage stageHandler, stragglers []plan.
 	if late && j.state.Phase != lifecycle.Draining {
 		level = logging.WarnLevel
 	}
-	stragglers = slices.DeleteFunc(rank(stragglers, held), func(s plan.Straggler) bool {
+	stragglers = slices.DeleteFunc(rank(stragglers, openHolds), func(s plan.Straggler) bool {
 		return j.state.Phase != lifecycle.Stopping && s.Cause != plan.Holding
 	})
-	j.stragglers(level, logging.StillWaiting, message, stragglers, "", logging.Int("holds", len(held)))
+	j.stragglers(level, logging.StillWaiting, message, stragglers, "", logging.Int("holds", len(openHolds)))
 }
 
-func (j *journal) killed(stragglers []plan.Straggler, held []holds.Hold) {
-	j.kill = j.stragglers(logging.WarnLevel, logging.KillSent, "sent SIGKILL after "+logging.Round(j.elapsed()), rank(stragglers, held), j.moreTime())
+func (j *journal) killed(stragglers []plan.Straggler, openHolds []holds.Hold) {
+	j.kill = j.stragglers(logging.WarnLevel, logging.KillSent, "sent SIGKILL after "+logging.Round(j.elapsed()), rank(stragglers, openHolds), j.moreTime())
 }
 
 // rank marks the holders, and puts the most telling first.
-func rank(stragglers []plan.Straggler, held []holds.Hold) []plan.Straggler {
+func rank(stragglers []plan.Straggler, openHolds []holds.Hold) []plan.Straggler {
 	holders := map[int]bool{}
-	for _, hold := range held {
+	for _, hold := range openHolds {
 		holders[hold.PID] = true
 	}
 	var telling, rest []plan.Straggler

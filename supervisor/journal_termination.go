@@ -36,12 +36,12 @@ func (j *journal) cause() string {
 
 // graceEnding warns that the platform's SIGKILL is near, and returns the termination
 // message that stands if it comes. stage is the current one, or nil.
-func (j *journal) graceEnding(stage stageHandler, stragglers []plan.Straggler, held []holds.Hold) string {
+func (j *journal) graceEnding(stage stageHandler, stragglers []plan.Straggler, openHolds []holds.Hold) string {
 	const fix = "if the work needs longer, raise the platform's grace period, and set --timeout a little below it"
 	message := "the platform may send SIGKILL in " + logging.Round(max(j.state.GraceEnd()-j.loop.Now(), 0)) +
 		", at the end of an assumed grace period of " + j.state.Grace.String() + "; still waiting"
 	if stage != nil {
 		message += " for " + stage.describe()
 	}
-	return j.stragglers(logging.WarnLevel, logging.GracePeriodEnding, message, rank(stragglers, held), fix) + "; " + fix
+	return j.stragglers(logging.WarnLevel, logging.GracePeriodEnding, message, rank(stragglers, openHolds), fix) + "; " + fix
 }

@@ -183,10 +183,10 @@ func (s *supervisor) perform(action lifecycle.Action) {
 	case lifecycle.WarnOfKill:
 		s.termination.Replace(s.journal.graceEnding(s.stages[s.state.Stage()], s.stopper.Stragglers(), s.holds.open()))
 	case lifecycle.Kill:
-		stragglers, held := s.stopper.Stragglers(), s.holds.open()
+		stragglers, openHolds := s.stopper.Stragglers(), s.holds.open()
 		s.traffic.beforeStop()
 		s.stopper.Kill()
-		s.journal.killed(stragglers, held)
+		s.journal.killed(stragglers, openHolds)
 	case lifecycle.Exit:
 		s.journal.complete()
 		s.termination.Replace(s.journal.cause())

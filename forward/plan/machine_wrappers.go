@@ -35,13 +35,17 @@ func (s *step) runLauncher(n *node) {
 	case s.stopEach(commands, turnsBelow(n)):
 	case len(commands) < len(n.children):
 		s.move(n, preparing, launcherRestarts, clock.Never)
-	// torchrun may look for its workers' exits only every 5 s.
-	case s.now >= n.until && (n.isAsleep() && !(n.isLauncher() && s.snapshot.Unreaped[n.PID]) || s.now >= s.order.HalfWay):
+	case s.now >= n.until && (!s.isAboutToEnd(n) || s.now >= s.order.HalfWay):
 		s.move(n, preparing, launcherStays, clock.Never)
 	default:
 		n.until = min(n.until, s.now+launcherStay)
 		s.wake(s.now + launcherScan)
 	}
+}
+
+// isAboutToEnd includes a launcher that has yet to notice an exit: torchrun may check only every 5 s.
+func (s *step) isAboutToEnd(n *node) bool {
+	return !n.isAsleep() || n.isLauncher() && s.snapshot.Unreaped[n.PID]
 }
 
 // runPaused stops the children of a wrapper, which meanwhile starts nothing and keeps its pipes and files.

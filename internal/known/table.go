@@ -98,7 +98,7 @@ var stores = []Program{
 	// Observed: MariaDB blocks INT and never takes it
 	{Kind: Server, Names: names{"mariadbd", "mysqld"}, Stop: syscall.SIGTERM, FollowUp: NoFollowUp, Requests: ServesNoRequests},
 	{Kind: Server, Names: names{"redis-server", "redis-sentinel", "valkey-server", "valkey-sentinel", "keydb-server", "memcached",
-		"mongod", "mongos", "etcd", "nats-server", "mosquitto", "beanstalkd", "epmd"}, Requests: ServesNoRequests}, //nolint:misspell // the broker has two t's
+		"mongod", "mongos", "etcd", "nats-server", "mosquitto", "beanstalkd", "epmd"}, Requests: ServesNoRequests},
 	{Kind: Server, Names: names{"java"}, when: hasArgument("kafka.Kafka"), Requests: ServesNoRequests},
 	// Observed: INT opens Erlang's BREAK menu, and it exits 0 with nothing stopped
 	{Kind: Server, Names: names{"beam.smp"}, when: hasArgument("rabbit"), Stop: syscall.SIGTERM, FollowUp: NoFollowUp, Requests: ServesNoRequests},

@@ -210,7 +210,7 @@ func TestHoldRefusesASignalThatCannotBeCaught(t *testing.T) {
 
 func TestHoldGivesTheTimeLeft(t *testing.T) {
 	t.Parallel()
-	for given, window := range map[string]time.Duration{
+	for given, grace := range map[string]time.Duration{
 		"DRAINIT_TIMEOUT=1h": time.Hour, "KUBERNETES_SERVICE_HOST=h": 30 * time.Second, "K_SERVICE=s": 9500 * time.Millisecond, "DRAINIT_TIMEOUT=none": 0,
 	} {
 		r := obeying(t, rig.Spec{Env: flags{given}, Args: flags{"--holds"}})
@@ -219,13 +219,13 @@ func TestHoldGivesTheTimeLeft(t *testing.T) {
 		began := time.Now()
 		requestStop(r)
 		answer := order(r, "time-left")
-		if window == 0 {
+		if grace == 0 {
 			rig.Equal(t, given, answer, "stopping none")
 			continue
 		}
 		ms, err := strconv.Atoi(strings.TrimPrefix(answer, "stopping "))
-		if left := time.Duration(ms) * time.Millisecond; err != nil || left > window || left < window-time.Since(began)-time.Millisecond {
-			t.Errorf("%s: %q, of %s", given, answer, window)
+		if left := time.Duration(ms) * time.Millisecond; err != nil || left > grace || left < grace-time.Since(began)-time.Millisecond {
+			t.Errorf("%s: %q, of %s", given, answer, grace)
 		}
 	}
 }

@@ -53,7 +53,7 @@ func TestRepeatFinishesTheRunInHand(t *testing.T) {
 	}
 }
 
-// Half-way through the window a stop signals what it has so far left alone.
+// Half-way through the grace period a stop signals what it has so far left alone.
 func TestRepeatLeavesTheRunAloneUntilTheTimeout(t *testing.T) {
 	t.Parallel()
 	r := rig.Drain(t, "--repeat", "-t", "1s", "sh", "-c", "puppet signals; echo survived")

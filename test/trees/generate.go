@@ -28,7 +28,7 @@ type place struct {
 	depth     int  // the wrappers that may still be nested
 	forwarded bool // a trap above it may send the signal
 	top       bool // only launchers
-	held      bool // a plain script at the top. Further down, a script with no handler in it is one job
+	paused    bool // a plain script at the top. Further down, a script with no handler in it is one job
 }
 
 func pick[T any](g *generator, from ...T) T { return from[g.random.IntN(len(from))] }
@@ -56,7 +56,7 @@ func (g *generator) worker(at place) string {
 	switch {
 	case handler == DuringJob:
 		fate, flags = DrainsOrIdles, flags+lasts
-	case handler == Absent && at.held:
+	case handler == Absent && at.paused:
 		fate, flags = Finishes, lasts
 	case handler == Absent:
 		handler = Counts
@@ -71,7 +71,7 @@ func (g *generator) worker(at place) string {
 }
 
 func (g *generator) script(at place) string {
-	plain := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded, held: at.top}) }
+	plain := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded, paused: at.top}) }
 	launched := func() string { return g.command(place{depth: at.depth, forwarded: at.forwarded, top: at.top}) }
 	trapped := func() string {
 		// A trap that a busy machine delays leaves its child to half-way.
