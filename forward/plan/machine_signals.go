@@ -19,6 +19,7 @@ type delivery struct {
 	signalScan    int
 	signalHandler process.Handler // when it had the signal
 	calmScans     int             // in a row since then, at which it had nothing to do
+	seemsPutOff   bool            // its trap, at the last scan
 	watchedWith   []*node         // the children of a shell when its watch began
 
 	byName        bool // its signal was chosen by its name

@@ -98,11 +98,15 @@ func (s *step) doubtDescendants(n *node) {
 
 // watch waits until a shell has done what it does at once with its signal.
 func (s *step) watch(n *node) {
+	// A scan is not one instant: it can show the SIGCHLD of a child's death, and that child alive. So two must agree.
+	if putOff := s.hasPutOffTrap(n); putOff != n.seemsPutOff {
+		n.seemsPutOff, n.calmScans = putOff, 0
+	}
 	if !s.preview && !s.hasSettled(n) {
 		s.wake(s.now + max(soon, (s.now-n.signalAt)/10))
 		return
 	}
-	if n.commands != nil || !s.hasPutOffTrap(n) {
+	if n.commands != nil || !n.seemsPutOff {
 		s.move(n, signalled, Reason{}, clock.Never)
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -140,10 +141,12 @@ func TestChownWhileEntriesAreSwapped(t *testing.T) {
 			_ = os.Remove(volume + "/file")
 		}
 	}()
-	defer func() { close(stop); <-stopped }()
+	stopSwapping := sync.OnceFunc(func() { close(stop); <-stopped })
+	defer stopSwapping()
 	for round := range rounds(40) { // a new user each time, so that there is work to do
 		rig.Drain(t, "--chown", volume, "-u", strconv.Itoa(1000+round), "true").Exits(0)
 	}
+	stopSwapping()
 	rig.Equal(t, "files outside that were given away", othersFiles(t, outside, 0), "")
 	rig.Equal(t, "the volume was walked", strings.Contains(othersFiles(t, volume, 0), "sub"), true)
 }

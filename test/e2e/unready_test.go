@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +19,7 @@ func TestServerThatNeverComesUpIsWarnedOf(t *testing.T) {
 		"a heartbeat that follows": {flags{"--heartbeat", "/never", "--ready-check", ":${PORT}"}, "/startup"},
 	} {
 		parallel(t, name, func(t *testing.T) {
-			args := with(c.flags, "-q", "--stop-if-unhealthy", "--check-interval", "20ms")
+			args := slices.Concat(c.flags, flags{"-q", "--stop-if-unhealthy", "--check-interval", "20ms"})
 			r := obeying(t, rig.Spec{Env: flags{"PORT=" + rig.Port()}, Args: args})
 			e := r.Event("waiting_for")
 			rig.Equal(t, "severity", e.Severity, "WARNING")

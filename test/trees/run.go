@@ -25,7 +25,7 @@ type Result struct {
 	FirstSignal time.Duration // zero if no worker reported one
 	Took        time.Duration
 	Grace       time.Duration
-	HidesCodes  bool // the kernel may not show the exit code of a process that its parent collects
+	HidesCodes  bool // the kernel may not show the exit code of a process that its parent collects, nor may qemu-user
 	Overran     bool // the grace period ended, and the init was killed
 }
 
@@ -46,7 +46,7 @@ func (c Case) RunWithVisit(spec rig.Spec, grace time.Duration, visit func(init i
 	if err := errors.Join(s.writeFiles(), s.start(spec)); err != nil {
 		return Result{}, err
 	}
-	result := Result{Grace: grace, HidesCodes: spec.NoPidfd || !showsExitCodes()}
+	result := Result{Grace: grace, HidesCodes: spec.NoPidfd || rig.Build == "arm64" || !showsExitCodes()}
 	if err = s.awaitTree(); err == nil {
 		visit(s.init.Process.Pid)
 		err = s.watch(&result)
