@@ -94,6 +94,9 @@ func (s *connectionsStage) abandon() {
 }
 
 func (s *connectionsStage) describe() string {
+	if s.watch.Pending() == 0 { // the first scan has yet to come
+		return "any requests on " + s.where()
+	}
 	return logging.Count(s.watch.Pending(), "connection") + " on " + s.where()
 }
 
