@@ -24,7 +24,7 @@ const (
 	scanInterval = 50 * time.Millisecond
 	// The rest between two scans grows with the number of processes, so that
 	// waiting takes a small share of a core however many there are.
-	restPerProcess = 4 * time.Millisecond
+	restPerProcess = 7 * time.Millisecond
 	// fewProcesses is how many can be scanned after every exit.
 	fewProcesses = 32
 	killInterval = 10 * time.Millisecond
