@@ -3,11 +3,14 @@
 package cluster
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,7 +41,17 @@ spec:
 `
 
 // The client makes a connection for each request, and so never retries one.
-var client = http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: rig.Patience}
+var client = http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: dialFromANewPort}, Timeout: rig.Patience}
+
+var dials atomic.Int32
+
+// dialFromANewPort keeps clear of conntrack's old entries. The kernel soon picks a port
+// again, and the connection would then follow one made before the Service had any rule.
+func dialFromANewPort(ctx context.Context, network, address string) (net.Conn, error) {
+	const first, count = 11000, 9000 // between the kubelet's ports and the tests'
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{Port: first + int(dials.Add(1))%count}}
+	return dialer.DialContext(ctx, network, address)
+}
 
 func request(url string) error {
 	response, err := client.Get(url)
@@ -83,10 +96,11 @@ func underLoad(url string, interval time.Duration, during func()) (r result) {
 			case <-pace:
 			}
 			requests.Go(func() {
+				began := time.Now()
 				if err := request(url); err != nil {
 					mu.Lock()
 					defer mu.Unlock()
-					r.failures = append(r.failures, err)
+					r.failures = append(r.failures, fmt.Errorf("begun at %s, after %v: %w", began.Format("15:04:05.000"), time.Since(began), err))
 				}
 			})
 		}
