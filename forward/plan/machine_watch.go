@@ -19,6 +19,8 @@ import (
 const (
 	// watchLimit bounds the wait for processes to stop, and for a shell to act on its signal.
 	watchLimit = 250 * time.Millisecond
+	// trapTime is the least time for a trap to forward its signal, if it has had that only half-way.
+	trapTime = time.Second
 	// soon is the time for another process to be scheduled.
 	soon = time.Millisecond
 )
@@ -199,5 +201,5 @@ func (s *step) isStuck(n *node) bool {
 	placement := n.lastPlacement()
 	// In the wait builtin, one with no trap would have died of SIGINT.
 	isBlocked := placement == foreground || placement == unsure && (!mayHaveTrap(s, n) || n.isBlockedOnACommand() || onlyIdles(s, n.youngest()))
-	return isBlocked && s.hasWoken(n) && s.reached(s.order.HalfWay)
+	return isBlocked && s.hasWoken(n) && s.reached(max(s.order.HalfWay, n.sender.signalAt+trapTime))
 }
