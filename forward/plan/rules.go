@@ -49,6 +49,7 @@ const (
 	halfWay              // from the first stop signal to the end of the grace period
 	threeQuarters        // of the timeout, and never if there is none
 	afterInput           // half-way, and at least readerGrace after its last writer
+	afterDoubt           // half-way, or three quarters of the grace period if its parent had the signal only half-way
 	never
 )
 
@@ -66,6 +67,11 @@ func (s *step) timeOf(m moment, n *node) time.Duration {
 			ended = p.fedAt
 		}
 		return max(s.order.HalfWay, ended+readerGrace)
+	case afterDoubt:
+		if n.sender != nil && n.sender.signalAt >= s.order.HalfWay {
+			return s.order.GraceThreeQuarters
+		}
+		return s.order.HalfWay
 	case never:
 	}
 	return clock.Never

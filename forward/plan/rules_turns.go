@@ -64,7 +64,7 @@ var withNoParent = turns{
 
 // delays put a turn off further. Every row applies, and the latest time counts.
 var delays = turns{
-	{mayHaveHadSignal, halfWay, Reason{Text: "it may have had the signal from its parent, and a second one could cut its work", Cause: Doubted}},
+	{mayHaveHadSignal, afterDoubt, Reason{Text: "it may have had the signal from its parent, and a second one could cut its work", Cause: Doubted}},
 	{servesSiblings, threeQuarters, Reason{Text: "it listens, and the commands that started after it may still need it", Cause: Serving}},
 	{both(is((*node).followsItsInput), is((*node).isFed)), never, Reason{Text: "it reads a pipe, and is left to end after the commands that write to it", Cause: Reading}},
 	{is((*node).followsItsInput), afterInput, finishingInput},
