@@ -181,10 +181,10 @@ func (n *node) wouldNoticeAFreeze() bool {
 
 // mindsAStop reports whether the kernel or n's parent would act on its being stopped. When a
 // process group loses its last parent in the session, the kernel sends it SIGHUP if a
-// member is stopped. And under job control, bash stops waiting for a job that stops.
+// member is stopped. And under job control, bash stops waiting for a job if any of its processes stops.
 func (n *node) mindsAStop() bool {
 	above := n.above()
-	return n.Group != n.Session && n.Session != n.tree.snapshot.Home || above != nil && above.known.IsBash() && n.leadsItsOwnGroup()
+	return n.Group != n.Session && n.Session != n.tree.snapshot.Home || above != nil && above.known.IsBash() && n.isInAnotherGroup()
 }
 
 // isUnknownToParent reports whether n was started with & by a shell that then executed n's parent, as in

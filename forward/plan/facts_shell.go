@@ -115,12 +115,11 @@ func (n *node) placementOf(pipeline []*node) placement {
 
 // isUnderJobControl reports whether n's shell has given it a process group of its own, as set -m does.
 func (n *node) isUnderJobControl() bool {
-	return n.leadsItsOwnGroup() && !n.known.SignalsGroup // timeout makes one for itself
+	return n.Group == n.PID && n.isInAnotherGroup() && !n.known.SignalsGroup // timeout makes one for itself
 }
 
-func (n *node) leadsItsOwnGroup() bool {
-	return n.Group == n.PID && n.Group != n.Session && n.above().Group != n.Group
-}
+// isInAnotherGroup reports whether n shares its parent's session, but not its process group.
+func (n *node) isInAnotherGroup() bool { return n.Group != n.Session && n.above().Group != n.Group }
 
 // answersProbe reports whether a shell is bash, waiting for a child, with a trap. It then
 // blocks SIGCHLD, and unblocks it to run a trap. So one that is sent before the stop

@@ -27,8 +27,9 @@ const (
 
 // doubt is what is known of whether another process has signalled this one.
 type doubt struct {
-	sender       *node  // the ancestor that has had the signal and may pass it on, or nil
-	sleepsThen   uint64 // its count of sleeps from before that, or zero if there is none
+	sender       *node         // the ancestor that has had the signal and may pass it on, or nil
+	sleepsThen   uint64        // its count of sleeps from before that, or zero if there is none
+	doubtedAt    time.Duration // when that ancestor could first act on it
 	childrenThen int
 	// step is the command that the sender's trap was running when this process was
 	// thawed. While that lasts, the trap has not got as far as a kill.
@@ -94,7 +95,7 @@ func (s *step) doubtDescendants(n *node) {
 		if d.sender == nil || s.hadNoHandler(d.sender) {
 			d.sleepsThen, d.childrenThen = d.sleeps(s.signalFor(d)), len(d.children)
 		}
-		d.sender = n
+		d.sender, d.doubtedAt = n, s.now
 	}
 }
 
@@ -105,7 +106,8 @@ func (s *step) watch(n *node) {
 		n.seemsPutOff, n.calmScans = putOff, 0
 	}
 	if !s.preview && !s.hasSettled(n) {
-		s.wake(s.now + max(soon, (s.now-n.signalAt)/10))
+		watchedFor := s.now - (n.until - watchLimit)
+		s.wake(s.now + max(soon, watchedFor/10))
 		return
 	}
 	if n.commands != nil || !n.seemsPutOff {
@@ -201,5 +203,5 @@ func (s *step) isStuck(n *node) bool {
 	placement := n.lastPlacement()
 	// In the wait builtin, one with no trap would have died of SIGINT.
 	isBlocked := placement == foreground || placement == unsure && (!mayHaveTrap(s, n) || n.isBlockedOnACommand() || onlyIdles(s, n.youngest()))
-	return isBlocked && s.hasWoken(n) && s.reached(max(s.order.HalfWay, n.sender.signalAt+trapTime))
+	return isBlocked && s.hasWoken(n) && s.reached(max(s.order.HalfWay, n.doubtedAt+trapTime))
 }

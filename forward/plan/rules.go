@@ -68,7 +68,7 @@ func (s *step) timeOf(m moment, n *node) time.Duration {
 		}
 		return max(s.order.HalfWay, ended+readerGrace)
 	case afterDoubt:
-		if n.sender != nil && n.sender.signalAt >= s.order.HalfWay {
+		if n.sender != nil && n.doubtedAt >= s.order.HalfWay {
 			return s.order.GraceThreeQuarters
 		}
 		return s.order.HalfWay

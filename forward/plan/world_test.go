@@ -90,6 +90,8 @@ func (w *world) change(f *fake, traits string) {
 			f.Pending |= sigset.Of(signal(value))
 		case "runs-trap":
 			f.Pending = 0
+		case "job": // of a shell under set -m
+			f.Group = w.find(value).PID
 		case "runs":
 			f.Sleeps++
 		case "thin": // as under gVisor
