@@ -15,7 +15,8 @@ import (
 func gVisorSandbox(t *testing.T) words {
 	t.Helper()
 	rig.NeedRoot(t)
-	return words{rig.Need(t, "runsc"), "--root", rig.Dir(t), "--network=none", "--file-access=shared", "--ignore-cgroups", "do", "-force-overlay=false"}
+	// runsc names its abstract control socket by a random number, and two sandboxes have drawn the same one.
+	return words{rig.Need(t, "unshare"), "--net", rig.Need(t, "runsc"), "--root", rig.Dir(t), "--network=none", "--file-access=shared", "--ignore-cgroups", "do", "-force-overlay=false"}
 }
 
 // A sandbox is costly, so these tests run few at once, and beside no other test.
